@@ -1,0 +1,1 @@
+"""Ways in: the mini-swe-agent model classes."""

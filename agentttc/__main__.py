@@ -1,0 +1,3 @@
+from agentttc.cli import main
+
+main()

@@ -1,0 +1,108 @@
+"""What an agent does with a reply: the actions in it, and whether they parse."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import orjson
+
+Message = dict[str, Any]
+
+_TOOL_CALL_OPENERS = ("<tool_call>", "<function=", "[TOOL_CALLS]", "<|python_tag|>")
+_LITERAL_PREFIX = re.compile(r"(?:(?:[^\\.^$*+?{}\[\]|()]|\\\W)(?![*?{]))*")
+
+
+class Action(NamedTuple):
+    tool: str
+    arguments: Mapping[str, Any]
+
+    @property
+    def key(self) -> bytes:
+        """Equal for equal actions, however their JSON was spelt."""
+        return orjson.dumps([self.tool, self.arguments], option=orjson.OPT_SORT_KEYS)
+
+
+class ActionFormat(Protocol):
+    def parse(self, message: Message) -> list[Action]:
+        """The reply's actions; none if the agent would reject the reply."""
+
+    def openers(self, message: Message) -> tuple[str, ...]:
+        """Text that starts an action, in replies that are written like this one."""
+
+
+@dataclass(frozen=True)
+class ToolCalls:
+    """Actions are tool calls. `tools` holds the request's tool definitions."""
+
+    tools: Sequence[Mapping[str, Any]]
+
+    def parse(self, message: Message) -> list[Action]:
+        try:
+            actions = [
+                Action(call["function"]["name"], orjson.loads(call["function"]["arguments"]))
+                for call in message.get("tool_calls") or ()
+            ]
+        except (orjson.JSONDecodeError, KeyError, TypeError):
+            return []
+        return actions if all(map(self._is_declared, actions)) else []
+
+    def openers(self, message: Message) -> tuple[str, ...]:
+        return _TOOL_CALL_OPENERS
+
+    def _is_declared(self, action: Action) -> bool:
+        for tool in self.tools:
+            function = tool.get("function") or {}
+            if function.get("name") == action.tool:
+                return _has_required(action.arguments, function.get("parameters") or {})
+        return False
+
+
+def _has_required(arguments: Any, schema: Mapping[str, Any]) -> bool:
+    if not isinstance(arguments, dict):
+        return False
+    properties = schema.get("properties") or {}
+    return all(
+        name in arguments
+        and (properties.get(name, {}).get("type") != "string" or isinstance(arguments[name], str))
+        for name in schema.get("required") or ()
+    )
+
+
+@dataclass(frozen=True)
+class TextBlock:
+    """The action is a shell command: the one match of `pattern` in the reply's text."""
+
+    pattern: str
+
+    def parse(self, message: Message) -> list[Action]:
+        commands = re.findall(self.pattern, text_of(message), re.DOTALL)
+        return [Action("bash", {"command": commands[0].strip()})] if len(commands) == 1 else []
+
+    def openers(self, message: Message) -> tuple[str, ...]:
+        literal = _LITERAL_PREFIX.match(self.pattern)
+        if literal and literal[0].strip():
+            return (re.sub(r"\\(\W)", r"\1", literal[0]),)
+        match = re.search(self.pattern, text_of(message), re.DOTALL)
+        lead = match.string[match.start() : match.start(match.lastindex or 0)] if match else ""
+        return (lead.strip(),) if lead.strip() else ()
+
+
+@dataclass(frozen=True)
+class History:
+    """The agent's earlier actions, oldest first. Nothing is parsed until it is iterated."""
+
+    messages: Sequence[Message]
+    format: ActionFormat
+
+    def __iter__(self) -> Iterator[Action]:
+        for message in self.messages:
+            if message.get("role") == "assistant":
+                yield from self.format.parse(message)
+
+
+def text_of(message: Message) -> str:
+    content = message.get("content") or ""
+    if isinstance(content, str):
+        return content
+    return "".join(part.get("text", "") for part in content if isinstance(part, dict))

@@ -1,0 +1,52 @@
+"""The `agentttc` command. Each subcommand is a module of `commands`, imported when it is used."""
+
+import importlib
+import logging
+import pkgutil
+import sys
+
+import typer
+
+from agentttc.cli import commands
+from agentttc.errors import TTCError
+
+_EXTRA_OF_MODULE = {
+    "docker": "harness",
+    "fastapi": "serve",
+    "jinja2": "harness",
+    "minisweagent": "mini",
+    "prometheus_client": "serve",
+    "ray": "ray",
+    "safetensors": "local",
+    "scipy": "harness",
+    "swebench": "harness",
+    "torch": "local",
+    "transformers": "local",
+    "uvicorn": "serve",
+}
+
+
+def build_app(arguments: list[str]) -> typer.Typer:
+    # Tracebacks must not show locals: they hold API keys.
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback(help="Test-time compute for coding agents.")(lambda: None)
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [name for name in names if [name] == arguments[:1]] or names:
+        command = importlib.import_module(f"{commands.__name__}.{name}").command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def main() -> None:
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+    try:
+        build_app(sys.argv[1:])()
+    except TTCError as error:
+        sys.exit(f"error: {error}")
+    except ModuleNotFoundError as error:
+        if not (extra := _EXTRA_OF_MODULE.get((error.name or "").partition(".")[0])):
+            raise
+        sys.exit(f"error: {error.name} is missing. In the checkout, run: pip install '.[{extra}]'")

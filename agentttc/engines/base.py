@@ -1,0 +1,113 @@
+"""An engine decodes from a shared prefix and reports tokens and signals. It knows no strategy."""
+
+from collections.abc import AsyncGenerator, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from agentttc.actions import Message
+
+# An OpenAI chat completions body, and the reply to one.
+ChatRequest = dict[str, Any]
+ChatResponse = dict[str, Any]
+
+Finish = Literal["stop", "length"]
+
+CONFIDENCE = "confidence"
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    # Can a candidate be continued from its tokens? Pauses and forks need that.
+    resume: bool
+    signals: frozenset[str] = frozenset({CONFIDENCE})
+
+
+@dataclass(frozen=True)
+class Readout:
+    """The signals to report for each token."""
+
+    top_k: int = 5
+    signals: frozenset[str] = frozenset({CONFIDENCE})
+
+
+@dataclass
+class Tokens:
+    """A run of decoded tokens. `pieces` and each signal hold one entry a token, or none."""
+
+    ids: list[int] = field(default_factory=list)
+    # Each token's text, special tokens included. Reported along with signals.
+    pieces: list[str] = field(default_factory=list)
+    # NaN marks a position with no usable value.
+    signals: dict[str, list[float]] = field(default_factory=dict)
+    # Set when the reply has ended, which a halt at a marker is not.
+    finish: Finish | None = None
+    # Prompt tokens that were computed for this run because no cache held them.
+    prefilled: int = 0
+
+    def __len__(self) -> int:
+        return max(len(self.ids), len(self.pieces))
+
+    def extend(self, more: "Tokens") -> None:
+        self.ids += more.ids
+        self.pieces += more.pieces
+        for name, values in more.signals.items():
+            self.signals.setdefault(name, []).extend(values)
+        self.finish = more.finish
+        self.prefilled += more.prefilled
+
+
+@dataclass(frozen=True)
+class Extension:
+    """One stretch of decoding for one candidate."""
+
+    # Names the candidate within its prefix, so that an engine can keep its state.
+    candidate: int
+    # What the candidate, or the parent that it was forked from, has decoded so far.
+    after: Sequence[int]
+    seed: int
+    # None asks for no signals and no pieces, which is cheaper.
+    readout: Readout | None
+    # Halt, with `finish` unset, after the token that completes one of these. Only a saving:
+    # an engine may ignore it.
+    halt_at: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Draft:
+    response: ChatResponse
+    # Called on critical steps only, so that routine ones do not pay for it.
+    tokens: Callable[[], Tokens]
+
+
+class Prefix(Protocol):
+    """One prompt, encoded once, with the sampling settings of its request."""
+
+    @property
+    def resumable(self) -> bool:
+        """False where candidates must be decoded whole, as under a grammar."""
+
+    def decode(self, extension: Extension) -> AsyncGenerator[Tokens, None]:
+        """Yield new tokens until the reply ends or halts. Closing the generator aborts it.
+
+        Many run at once. The request's `max_tokens` covers `after` and the new tokens together.
+        """
+
+    async def parse(self, candidate: int, tokens: Tokens) -> Message:
+        """The assistant message that a finished candidate spells."""
+
+    async def aclose(self) -> None: ...
+
+
+class Engine(Protocol):
+    """Shared by every agent in the process, and used from one event loop."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def capabilities(self) -> Capabilities: ...
+
+    async def draft(self, request: ChatRequest, readout: Readout) -> Draft:
+        """Answer the request as an ordinary chat completion."""
+
+    async def open(self, request: ChatRequest) -> Prefix: ...

@@ -1,0 +1,26 @@
+"""A trigger says whether a reply decides a change to project files. It never runs anything."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from agentttc.actions import Action
+
+
+@dataclass(frozen=True)
+class Verdict:
+    critical: bool
+    reason: str
+    paths: tuple[str, ...] = ()
+    lines: int = 0
+
+
+class Trigger(Protocol):
+    def judge(self, actions: Sequence[Action], history: Iterable[Action] = ()) -> Verdict:
+        """Judge a whole reply. `history` costs a parse, so iterate it only when it matters."""
+
+    def foresee(self, actions: Sequence[Action], history: Iterable[Action] = ()) -> bool:
+        """Whether a reply that is still streaming is already known to be critical.
+
+        The last argument of the last action may stop anywhere, and more may follow it.
+        """

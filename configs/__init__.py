@@ -1,0 +1,1 @@
+"""Presets: each YAML file here is a `ttc` section, named by its stem."""

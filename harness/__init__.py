@@ -1,0 +1,1 @@
+"""SWE-bench runs, grading and reports."""
