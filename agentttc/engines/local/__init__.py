@@ -1,0 +1,1 @@
+"""The `local` engine: transformers in this process. Only its modules import torch."""
