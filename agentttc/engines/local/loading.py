@@ -1,0 +1,107 @@
+"""Fetch and load a model. All that can be known to fail does so before the weights are fetched."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
+from safetensors import SafetensorError
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from agentttc.engines.local.memory import estimate_token_bytes, free_bytes, gigabytes
+from agentttc.engines.local.model import Model, check_config
+from agentttc.engines.local.settings import LocalSettings
+from agentttc.errors import CapabilityError, ModelNotFoundError, SetupError
+
+
+def load_model(
+    name: str, settings: LocalSettings, candidates: int, max_tokens: int
+) -> tuple[Model, Any]:
+    """The model and its tokenizer, if there is room for it and `candidates` whole replies."""
+    device = _device(settings.device)
+    with _fetching(name):
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        check_config(name, config)
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        if not tokenizer.chat_template:
+            raise CapabilityError(f"{name} has no chat template. Use an instruction-tuned model")
+        dtype = _dtype(settings.dtype, device, config)
+        _check_room(name, config, device, dtype, candidates, max_tokens)
+        module = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, trust_remote_code=False)
+    return Model(name, module.to(device)), tokenizer
+
+
+def _device(name: str) -> torch.device:
+    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    chosen = {"auto": present[0], "cuda": "cuda:0"}.get(name, name)
+    if chosen not in present:
+        raise SetupError(f"torch finds no {name}. Set ttc.local.device to {' or '.join(present)}")
+    return torch.device(chosen)
+
+
+def _dtype(name: str, device: torch.device, config: Any) -> torch.dtype:
+    if name != "auto":
+        return getattr(torch, name)  # type: ignore[no-any-return]
+    return torch.float32 if device.type == "cpu" else config.dtype or torch.float32
+
+
+def _check_room(
+    name: str,
+    config: Any,
+    device: torch.device,
+    dtype: torch.dtype,
+    candidates: int,
+    max_tokens: int,
+) -> None:
+    with torch.device("meta"):
+        skeleton = AutoModelForCausalLM.from_config(config, trust_remote_code=False)
+    weights = skeleton.num_parameters() * dtype.itemsize
+    free = free_bytes(device)
+    if weights > free:
+        raise SetupError(
+            f"{name} needs {gigabytes(weights)} on {device}, and {gigabytes(free)} is free. "
+            "Use a smaller model"
+        )
+    pool = candidates * max_tokens * estimate_token_bytes(config, dtype)
+    if weights + pool > free:
+        raise SetupError(
+            f"{candidates} candidates of {max_tokens} tokens need {gigabytes(pool)} on {device}, "
+            f"and {name} leaves {gigabytes(free - weights)} free. "
+            "Lower n or max_tokens, or use a smaller model"
+        )
+
+
+@contextmanager
+def _fetching(name: str) -> Iterator[None]:
+    """transformers wraps the hub's errors in several paragraphs. Say which one it was."""
+    try:
+        yield
+    except (CapabilityError, SetupError):
+        raise
+    except Exception as error:
+        causes: list[BaseException] = [error]
+        while cause := causes[-1].__cause__:
+            causes.append(cause)
+        raise _explain(name, causes) from error
+
+
+def _explain(name: str, causes: list[BaseException]) -> Exception:
+    def caused_by(*kinds: type[BaseException]) -> bool:
+        return any(isinstance(cause, kinds) for cause in causes)
+
+    detail = str(causes[-1]).strip().partition("\n")[0].rstrip(".")
+    if caused_by(GatedRepoError):
+        return ModelNotFoundError(f"{name} is gated. Accept its terms, then run: hf auth login")
+    if caused_by(RepositoryNotFoundError, HFValidationError):
+        return ModelNotFoundError(
+            f"{name} is neither a folder nor a model on the hub. Check its spelling"
+        )
+    if caused_by(SafetensorError):
+        return SetupError(f"the weights of {name} are damaged ({detail}). Fetch them again")
+    if isinstance(causes[0], ValueError):
+        return CapabilityError(f"transformers cannot load {name} as a chat model: {detail}")
+    return SetupError(
+        f"could not fetch {name} ({detail}). Check its name, the connection and the disk space"
+    )

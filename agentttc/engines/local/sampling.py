@@ -1,0 +1,110 @@
+"""A request's sampling settings, with vLLM's meanings, and drawing a token under them."""
+
+import random
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import torch
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from torch import Tensor
+
+from agentttc.engines.base import ChatRequest
+from agentttc.errors import RequestRejectedError
+
+# Each would change the reply, so ignoring it would be wrong. With the values that change nothing.
+_UNSUPPORTED: dict[str, tuple[Any, ...]] = {
+    "allowed_token_ids": (),
+    "bad_words": ([],),
+    "min_tokens": (0,),
+    "n": (1,),
+    "response_format": ({"type": "text"},),
+    "structured_outputs": (),
+    "tool_choice": ("auto", "none"),
+}
+_FROM_MODEL = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty")
+_GREEDY_BELOW = 1e-5
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+class Sampling(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    max_tokens: int = Field(ge=1)
+    seed: int | None = None
+    temperature: float = Field(default=1, ge=0)
+    top_k: int = Field(default=0, ge=-1)
+    top_p: float = Field(default=1, gt=0, le=1)
+    min_p: float = Field(default=0, ge=0, le=1)
+    repetition_penalty: float = Field(default=1, gt=0)
+    presence_penalty: float = 0
+    frequency_penalty: float = 0
+    logit_bias: dict[Annotated[int, Field(ge=0)], float] = {}
+    stop: Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_listed)] = []
+    stop_token_ids: list[int] = []
+    ignore_eos: bool = False
+
+    @classmethod
+    def of(cls, request: ChatRequest, generation_config: Any, max_tokens: int) -> "Sampling":
+        """As in vLLM, what the request leaves out comes from the model's generation config."""
+        given = {key: value for key, value in request.items() if value is not None}
+        for key, harmless in _UNSUPPORTED.items():
+            if key in given and given[key] not in harmless:
+                raise RequestRejectedError(
+                    f"the local engine does not support {key}. Leave it out, or use vLLM"
+                )
+        if "max_completion_tokens" in given:
+            given["max_tokens"] = given["max_completion_tokens"]
+        stated = generation_config.to_diff_dict()
+        defaults = {key: stated[key] for key in _FROM_MODEL if stated.get(key) is not None}
+        try:
+            return cls.model_validate({"max_tokens": max_tokens} | defaults | given)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise RequestRejectedError(f"{first['loc'][0]}: {first['msg']}") from None
+
+    def adjust(self, logits: Tensor, prompt: list[int], reply: list[int]) -> None:
+        """Apply the bias and penalties to one candidate's logits, in place."""
+        if self.logit_bias:
+            logits[list(self.logit_bias)] += logits.new_tensor(list(self.logit_bias.values()))
+        if (penalty := self.repetition_penalty) != 1:
+            ids = torch.tensor(list({*prompt, *reply}), device=logits.device)
+            seen = logits[ids]
+            logits[ids] = torch.where(seen > 0, seen / penalty, seen * penalty)
+        if reply and (self.presence_penalty or self.frequency_penalty):
+            ids, counts = torch.tensor(reply, device=logits.device).unique(return_counts=True)
+            logits[ids] -= self.presence_penalty + self.frequency_penalty * counts
+
+    def draw(self, logits: Tensor, chances: Sequence[float]) -> list[int]:
+        """One token a row, by inverting the distribution at that row's chance."""
+        if self.temperature < _GREEDY_BELOW:
+            return logits.argmax(-1).tolist()
+        weights = (logits / self.temperature).softmax(-1)
+        if self.min_p:
+            weights *= weights >= self.min_p * weights.amax(-1, keepdim=True)
+        if 0 < self.top_k < weights.shape[-1]:
+            weights *= weights >= weights.topk(self.top_k).values[:, -1:]
+        if self.top_p < 1:
+            weights *= weights >= _nucleus_floor(weights, self.top_p)
+        totals = weights.cumsum(-1)
+        targets = totals.new_tensor(chances)[:, None] * totals[:, -1:]
+        return torch.searchsorted(totals, targets)[:, 0].tolist()
+
+
+def chance(seed: int, position: int) -> float:
+    """Uniform in (0, 1]. It has no state, so neither a pause nor the batch changes a reply."""
+    return 1 - random.Random(f"{seed} {position}").random()
+
+
+def _nucleus_floor(weights: Tensor, top_p: float) -> Tensor:
+    """Each row's smallest weight within the nucleus. Sorting whole rows would cost 20x as much."""
+    mass = top_p * weights.sum(-1, keepdim=True)
+    size = 256
+    while True:
+        top = weights.topk(min(size, weights.shape[-1])).values
+        short = top.cumsum(-1) < mass
+        if size >= weights.shape[-1] or not short[:, -1].any():
+            return top.gather(-1, short[:, :-1].sum(-1, keepdim=True))
+        size *= 16
