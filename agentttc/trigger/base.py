@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
 
 from agentttc.actions import Action
 
@@ -24,3 +24,6 @@ class Trigger(Protocol):
 
         The last argument of the last action may stop anywhere, and more may follow it.
         """
+
+    def for_model(self, model_name: str) -> Self:
+        """This trigger with the settings that apply to one model."""

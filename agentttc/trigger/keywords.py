@@ -1,7 +1,7 @@
 """The trigger of the Consilience paper: six strings and a line count."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import NonNegativeInt
 
@@ -30,6 +30,9 @@ class Keywords(Settings):
 
     def foresee(self, actions: Sequence[Action], history: Iterable[Action] = ()) -> bool:
         return self.judge(actions).critical  # Keywords and lines only accumulate.
+
+    def for_model(self, model_name: str) -> Self:
+        return self
 
 
 def kind_of(actions: Sequence[Action]) -> tuple[frozenset[str], frozenset[str]]:

@@ -1,0 +1,104 @@
+"""Shell text to a tree-sitter tree, with the here-documents lifted out first.
+
+The grammar loses here-documents that are followed by `;`, share a line, are still open or
+contain a line that starts like their delimiter, and agents type all of these.
+"""
+
+import re
+from typing import NamedTuple
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+from agentttc.trigger.parse.effects import TooComplexError
+
+# Lifted input comes back as `<` on descriptors that no real command uses.
+HEREDOC, HERESTRING = "901", "902"
+
+_BASH = Language(tree_sitter_bash.language())
+_SHIFT = "\ue000"  # Stands in for every other `<<`, so that the grammar never meets one.
+_HEREDOC = r"""<<(?P<tabs>-?)[ \t]*(?P<tag>'[^'\n]*'|"[^"\n]*"|\\?[\w.!@%+-]+)"""
+_IN_CODE = re.compile(
+    rf"""\\.|\$'(?:[^'\\]|\\.)*+'?|'[^']*'?|(?<![^\s;&|(])\#[^\n]*|\(\([^()\n]*\)\)"""
+    rf"""|<<<|{_HEREDOC}|["()\n]""",
+    re.DOTALL,
+)
+_IN_QUOTES = re.compile(r'\\.|\$\(|"', re.DOTALL)
+_MAX_DEPTH = 100
+
+
+class Heredoc(NamedTuple):
+    body: str
+    expands: bool
+
+
+class Script(NamedTuple):
+    root: Node
+    heredocs: list[Heredoc]
+    broken: bool
+
+
+def parse(command: str) -> Script:
+    code, heredocs, closers = _lift(command.replace("\r\n", "\n"))
+    source = (code + closers).replace("<<", _SHIFT).encode(errors="replace")
+    root = Parser(_BASH).parse(source).root_node
+    return Script(root, heredocs, bool(closers) or root.has_error)
+
+
+def text_of(node: Node | None) -> str:
+    return decode(node.text or b"") if node else ""
+
+
+def decode(source: bytes) -> str:
+    return source.decode(errors="replace").replace(_SHIFT, "<<")
+
+
+def _lift(text: str) -> tuple[str, list[Heredoc], str]:
+    """The code, its here-documents, and the quotes and brackets that it leaves open."""
+    pieces: list[str] = []
+    heredocs: list[Heredoc] = []
+    waiting: list[re.Match[str]] = []
+    closers: list[str] = []
+    position = copied = 0
+    while match := (_IN_QUOTES if closers[-1:] == ['"'] else _IN_CODE).search(text, position):
+        token, position = match[0], match.end()
+        if closers[-1:] == [token]:
+            closers.pop()
+        elif token in ('"', "(", "$("):
+            closers.append('"' if token == '"' else ")")
+            if len(closers) > _MAX_DEPTH:
+                raise TooComplexError("nested too deeply")
+        elif token.startswith(("'", "$'")) and token.count("'") == 1:
+            closers.append("'")
+        elif token.startswith("<<"):
+            number = len(heredocs) + len(waiting)
+            redirect = f" {HERESTRING}< " if token == "<<<" else f" {HEREDOC}< h{number} "
+            pieces += text[copied : match.start()], redirect
+            copied = position
+            if token != "<<<":
+                waiting.append(match)
+        elif token == "\n" and waiting:
+            pieces.append(text[copied:position])
+            for opener in waiting:
+                heredoc, position = _read_body(text, position, opener)
+                heredocs.append(heredoc)
+            copied, waiting = position, []
+    heredocs += [Heredoc("", False)] * len(waiting)
+    return "".join([*pieces, text[copied:]]), heredocs, "".join(reversed(closers))
+
+
+def _read_body(text: str, start: int, opener: re.Match[str]) -> tuple[Heredoc, int]:
+    tag = opener["tag"].strip("'\"\\")
+    lines, position = [], start
+    while position < len(text):
+        end = text.find("\n", position) + 1 or len(text)
+        line = text[position:end].lstrip("\t") if opener["tabs"] else text[position:end]
+        # Bash would not end at `EOF && ...`, but that is what the agent means.
+        if line.startswith(tag) and line[len(tag) :].strip()[:2] in ("", "&&", ")", ')"'):
+            position = end - len(line) + len(tag)
+            break
+        lines.append(line)
+        position = end
+    if text.startswith("\n", position):
+        position += 1
+    return Heredoc("".join(lines), tag == opener["tag"]), position
