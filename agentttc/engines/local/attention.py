@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
 
 from agentttc.engines.local.cache import Run
@@ -44,47 +45,65 @@ class Segment:
         self._slots = torch.tensor(lengths, device=device)[:, None]
         self._slots = self._slots + torch.arange(width, device=device)
         self.positions = self._slots + len(shared)
-        self._future = self._distance(0, self._end) < 0
+        self._masks: dict[int | None, Tensor] = {}
 
     def attend(self, index: int, query: Tensor, key: Tensor, value: Tensor, layer: Layer) -> Tensor:
-        rows, heads, width, _ = query.shape
-        groups = key.shape[1]
-        own_keys, own_values = self._own[2 * index : 2 * index + 2]
-        own_keys[self._row, :, self._slots] = key.transpose(1, 2)
-        own_values[self._row, :, self._slots] = value.transpose(1, 2)
+        """Tensors are [rows, heads, width, head size]. Several query heads may share a key head."""
+        own = self._own[2 * index : 2 * index + 2]
+        for cache, new in zip(own, (key, value), strict=True):
+            cache[self._row, :, self._slots] = new.transpose(1, 2)
+        own = [cache[:, :, : self._end] for cache in own]
 
-        # The part of the prompt that some row can see.
+        mask = self._mask(layer.window)
         end = len(self._shared)
-        start = min(max(end + self._shortest + 1 - layer.window, 0), end) if layer.window else 0
-        keys, values = (kv[:, start:end] for kv in self._shared.kv[2 * index : 2 * index + 2])
+        start = end + self._end - mask.shape[-1]
+        shared = [cache[:, start:end] for cache in self._shared.kv[2 * index : 2 * index + 2]]
 
-        # Scores are [groups, rows, heads of a group, width, keys].
-        shape = (groups, rows, heads // groups, width)
-        query = (query * layer.scale).reshape(rows, groups, -1, query.shape[-1])
-        shared = (query.transpose(0, 1).flatten(1, 2) @ keys.mT).unflatten(1, shape[1:]).float()
-        own = (query @ own_keys[:, :, : self._end].mT).transpose(0, 1).unflatten(2, shape[2:])
-        own = own.float()
-        if layer.softcap:
-            for scores in (shared, own):
-                scores.div_(layer.softcap).tanh_().mul_(layer.softcap)
-        own.masked_fill_(self._future, -torch.inf)
-        if layer.window:
-            own.masked_fill_(self._distance(0, self._end) >= layer.window, -torch.inf)
-            shared.masked_fill_(self._distance(start - end, 0) >= layer.window, -torch.inf)
+        if self.rows == 1 and query.shape[2] > 1 and not layer.softcap and layer.sinks is None:
+            # A prefill has nothing to share, and torch's kernel spares it the matrix of scores.
+            keys, values = (torch.cat([a[None], b], 2) for a, b in zip(shared, own, strict=True))
+            return scaled_dot_product_attention(
+                query, keys, values, mask, scale=layer.scale, enable_gqa=True
+            )
+        return _attend_shared(query, shared, own, mask, layer)
 
-        parts = [shared, own]
-        if layer.sinks is not None:
-            parts.append(layer.sinks.float().view(groups, 1, -1, 1, 1).expand(*shape, 1))
-        weights = torch.cat(parts, -1).softmax(-1).to(query.dtype)
-        shared, own = weights[..., : end - start], weights[..., end - start :][..., : self._end]
-        output = own.flatten(2, 3).transpose(0, 1) @ own_values[:, :, : self._end]
-        output += (shared.flatten(1, 3) @ values).unflatten(1, (rows, -1)).transpose(0, 1)
-        return output.reshape(rows, heads, width, -1)
+    def _mask(self, window: int | None) -> Tensor:
+        """[rows, 1, width, keys]: 0 where a query sees a key. Leading unseen keys are left out."""
+        if window not in self._masks:
+            first = -len(self._shared)  # The prompt's slots count back from the rows' own.
+            if window:
+                first = min(max(first, self._shortest + 1 - window), 0)
+            slots = torch.arange(first, self._end, device=self._slots.device)
+            distance = self._slots[:, None, :, None] - slots
+            unseen = (distance < 0) | (distance >= window) if window else distance < 0
+            self._masks[window] = torch.where(unseen, -torch.inf, 0).to(self._own[0].dtype)
+        return self._masks[window]
 
-    def _distance(self, start: int, end: int) -> Tensor:
-        """How far each new token is past each slot. The prompt's slots are negative."""
-        slots = torch.arange(start, end, device=self._slots.device)
-        return self._slots[:, None, :, None] - slots
+
+def _attend_shared(
+    query: Tensor, shared: Sequence[Tensor], own: Sequence[Tensor], mask: Tensor, layer: Layer
+) -> Tensor:
+    (shared_keys, shared_values), (own_keys, own_values) = shared, own
+    rows, heads, width, size = query.shape
+    groups, split, _ = shared_keys.shape
+
+    # Rows go inside key heads, so that the prompt's keys and values are never repeated.
+    query = (query * layer.scale).reshape(rows, groups, -1, size)
+    shared_scores = (query.transpose(0, 1).flatten(1, 2) @ shared_keys.mT).unflatten(1, (rows, -1))
+    own_scores = (query @ own_keys.mT).transpose(0, 1)
+    scores = torch.cat([shared_scores, own_scores], -1).unflatten(2, (-1, width)).float()
+    if layer.softcap:
+        scores = (scores / layer.softcap).tanh() * layer.softcap
+    scores += mask
+    if layer.sinks is not None:
+        sinks = layer.sinks.view(groups, 1, -1, 1, 1).expand(*scores.shape[:-1], 1)
+        scores = torch.cat([scores, sinks], -1)
+    weights = scores.softmax(-1)[..., : mask.shape[-1]].flatten(2, 3).to(query.dtype)
+
+    output = weights[..., split:].transpose(0, 1) @ own_values
+    from_shared = weights[..., :split].flatten(1, 2) @ shared_values
+    output += from_shared.unflatten(1, (rows, -1)).transpose(0, 1)
+    return output.reshape(rows, heads, width, -1)
 
 
 class Pass:
@@ -97,13 +116,9 @@ class Pass:
     def attend(self, query: Tensor, key: Tensor, value: Tensor, layer: Layer) -> Tensor:
         index = next(self._layers)
         sizes = [segment.rows for segment in self._segments]
-        parts = zip(*(tensor.split(sizes) for tensor in (query, key, value)), strict=True)
-        return torch.cat(
-            [
-                segment.attend(index, *part, layer)  # type: ignore[call-arg]
-                for segment, part in zip(self._segments, parts, strict=True)
-            ]
-        )
+        splits = query.split(sizes), key.split(sizes), value.split(sizes)
+        parts = zip(self._segments, *splits, strict=True)
+        return torch.cat([segment.attend(index, q, k, v, layer) for segment, q, k, v in parts])
 
 
 def _attention(

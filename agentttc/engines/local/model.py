@@ -12,6 +12,7 @@ from agentttc.errors import CapabilityError
 
 _LAYER_TYPES = {"full_attention", "sliding_attention"}
 _TRIAL_TOKENS = 12
+_FEW_ROWS = 128
 
 
 def check_config(name: str, config: Any) -> None:
@@ -34,6 +35,17 @@ def _context_length(config: Any) -> int:
         # Past this length the model turns every position differently, which spoils a cache.
         return int(rope["original_max_position_embeddings"])
     return int(text.max_position_embeddings)
+
+
+class _FewRowsLinear(torch.nn.Linear):
+    """A CPU multiplies a few rows about twice as fast with the weights on the left."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        rows = input.reshape(-1, self.in_features)
+        if not 1 < len(rows) <= _FEW_ROWS:
+            return super().forward(input)
+        output = (self.weight @ rows.T).T.contiguous().view(*input.shape[:-1], -1)
+        return output if self.bias is None else output + self.bias
 
 
 class _Survey(Pass):
@@ -109,6 +121,9 @@ class Model:
         expected = self.module(input_ids=tokens, use_cache=False).logits[0, -1].float()
 
         self.module.set_attn_implementation(IMPLEMENTATION)
+        for layer in self.module.modules():
+            if type(layer) is torch.nn.Linear and self.device.type == "cpu":
+                layer.__class__ = _FewRowsLinear
         survey = _Survey()
         self.module.base_model(input_ids=tokens[:, :1], use_cache=False, ttc_pass=survey)
         self.empty = Run([], survey.kv)

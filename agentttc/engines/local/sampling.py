@@ -98,13 +98,11 @@ def chance(seed: int, position: int) -> float:
     return 1 - random.Random(f"{seed} {position}").random()
 
 
-def _nucleus_floor(weights: Tensor, top_p: float) -> Tensor:
-    """Each row's smallest weight within the nucleus. Sorting whole rows would cost 20x as much."""
-    mass = top_p * weights.sum(-1, keepdim=True)
-    size = 256
-    while True:
-        top = weights.topk(min(size, weights.shape[-1])).values
-        short = top.cumsum(-1) < mass
-        if size >= weights.shape[-1] or not short[:, -1].any():
-            return top.gather(-1, short[:, :-1].sum(-1, keepdim=True))
-        size *= 16
+def _nucleus_floor(weights: Tensor, top_p: float, size: int = 64) -> Tensor:
+    """Each row's smallest weight within the nucleus, which seldom takes a sort of the whole row."""
+    top = weights.topk(min(size, weights.shape[-1])).values
+    short = top.cumsum(-1) < top_p * weights.sum(-1, keepdim=True)
+    floor = top.gather(-1, short[:, :-1].sum(-1, keepdim=True))
+    if size < weights.shape[-1] and (wider := short[:, -1]).any():
+        floor[wider] = _nucleus_floor(weights[wider], top_p, size * 8)
+    return floor
