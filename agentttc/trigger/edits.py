@@ -42,7 +42,7 @@ class Edits(Settings):
         rulings, trouble = self._review(actions, history, streaming=False)
         changes = [write for write, ruling in rulings if ruling.changes]
         if not changes:
-            return Verdict(False, trouble or _why_not(rulings))
+            return Verdict(False, f"not analysed: {trouble}" if trouble else _why_not(rulings))
         paths = tuple(dict.fromkeys(write.path for write in changes))
         lines = sum(write.lines for write in changes)
         reason = f"{_describe(changes)}: {lines} line{'s' * (lines != 1)}"

@@ -24,7 +24,7 @@ class Trace(NamedTuple):
     modules: frozenset[str] = frozenset()
     """Files written with definitions only, as a module is and a trial script is not."""
     trouble: str = ""
-    """Why the action could not be read."""
+    """Why the action could not be read to its end."""
 
     @classmethod
     def of(cls, effects: Effects, roots: Sequence[str]) -> "Trace":
@@ -40,7 +40,7 @@ class Trace(NamedTuple):
             for path, text in effects.contents.items()
             if text and _DEFINES.search(text) and not _EXERCISES.search(text)
         )
-        return cls(writes, frozenset(map(local, effects.reads)), modules)
+        return cls(writes, frozenset(map(local, effects.reads)), modules, effects.trouble)
 
 
 class Ruling(NamedTuple):
@@ -81,9 +81,9 @@ class _Memory:
         top, _, rest = write.path.partition("/")
         # `mkdir -p a/b` does not say whether `a` is new, but `touch a/__init__.py` does.
         starts = rest == "__init__.py" if write.kind == "touch" else not rest
-        if starts and write.kind in ("mkdir", "copy", "touch"):
-            if top not in self.old_folders and not names.is_project_folder(top):
-                self.new_folders.add(top)
+        is_old = top in self.old_folders or names.is_project_folder(top)
+        if starts and write.kind in ("mkdir", "copy", "touch") and not is_old:
+            self.new_folders.add(top)
 
 
 @dataclass
@@ -138,9 +138,9 @@ class Project:
             return Ruling(True)
         if write.kind == "move" and self._moves_project_file(write, trace):
             return Ruling(True)
-        if write.kind in ("edit", "append") and (planned := memory.scripts.get(path)):
-            if not write.script and self._owner(planned, trace).changes:
-                return Ruling(True)
+        planned = memory.scripts.get(path) if write.kind in ("edit", "append") else None
+        if planned and not write.script and self._owner(planned, trace).changes:
+            return Ruling(True)  # Amending a fix script decides the fix anew.
         if write.script and write.kind != "edit" and names.is_probe(write.script):
             return Ruling(False, f"a fixture of {write.script}")
         if write.kind == "delete":

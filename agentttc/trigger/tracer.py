@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from agentttc.actions import Action
-from agentttc.trigger.parse import Program, TooComplexError, Tool, effects_of
+from agentttc.trigger.parse import Program, Tool, effects_of
 from agentttc.trigger.project import Trace
 
 logger = logging.getLogger(__name__)
 
-_MAX_KEPT = 50_000
+_MAX_KEPT = 100_000  # Actions and the paths in them.
 _UP_TO_LAST_BREAK = re.compile(r".*(?:(?<!\\)[\n;]|&&|\|\|)", re.DOTALL)
 
 
@@ -21,6 +21,7 @@ class Tracer:
     ) -> None:
         self._programs, self._tools, self._roots = programs, tools, roots
         self._kept: dict[int, Trace] = {}
+        self._weight = 0
 
     def recall(self, history: Iterable[Action]) -> Iterator[Trace]:
         return map(self.trace, history)
@@ -31,20 +32,18 @@ class Tracer:
             action = _settled(action) if partial else action
             key = _fingerprint(action)
             if (trace := self._kept.get(key)) is None:
-                trace = self._parse(action)
-                if len(self._kept) >= _MAX_KEPT:
-                    self._kept.clear()
-                self._kept[key] = trace
+                trace = Trace.of(effects_of(action, self._programs, self._tools), self._roots)
+                self._keep(key, trace)
         except Exception as error:
             logger.warning("The trigger could not read a call of %r: %r", action.tool, error)
-            return Trace(trouble=f"not analysed: {type(error).__name__}")
+            return Trace(trouble=type(error).__name__)
         return trace
 
-    def _parse(self, action: Action) -> Trace:
-        try:
-            return Trace.of(effects_of(action, self._programs, self._tools), self._roots)
-        except TooComplexError as error:
-            return Trace(trouble=f"not analysed: {error}")
+    def _keep(self, key: int, trace: Trace) -> None:
+        if self._weight > _MAX_KEPT:
+            self._kept, self._weight = {}, 0
+        self._kept[key] = trace
+        self._weight += 1 + len(trace.writes) + len(trace.reads)
 
 
 def _fingerprint(action: Action) -> int:

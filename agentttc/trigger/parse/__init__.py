@@ -20,7 +20,6 @@ __all__ = [
     "UNKNOWN",
     "Effects",
     "Program",
-    "TooComplexError",
     "Tool",
     "Write",
     "effects_of",
@@ -32,10 +31,9 @@ def effects_of(
     programs: Mapping[str, Program] = PROGRAMS,
     tools: Mapping[str, Tool] = TOOLS,
 ) -> Effects:
-    """Raises `TooComplexError` for an action that is too large, too deep or expands too far."""
     size = sum(map(_size, action.arguments.values()))
     if size > MAX_SIZE:
-        raise TooComplexError(f"over {MAX_SIZE >> 20} MiB")
+        return Effects(trouble=f"over {MAX_SIZE >> 20} MiB")
     effects = Effects()
     effects.budget += _WORK_PER_CHARACTER * size
     shell = Shell(effects, programs)
@@ -43,7 +41,9 @@ def effects_of(
         _tools.call(shell, _tools.look_up(tools, action.tool, action.arguments), action.arguments)
         _plan(shell)
     except RecursionError:
-        raise TooComplexError("nested too deeply") from None
+        effects.trouble = "nested too deeply"
+    except TooComplexError as error:
+        effects.trouble = str(error)
     return effects
 
 

@@ -51,6 +51,8 @@ class Effects:
     contents: dict[str, str | None] = field(default_factory=dict)
     """Every file written, with its last content where that is known."""
     ran: set[str] = field(default_factory=set)
+    trouble: str = ""
+    """Why the action was not followed to its end."""
     budget: int = 200_000
     """Characters that expansions and loops may still produce."""
     _script: str = ""

@@ -38,8 +38,6 @@ def _files(text: str) -> list[_File]:
         if section := _SECTION.match(line.lstrip()):
             files.append(_File(section[2].strip(), _SECTION_KINDS[section[1]], []))
         elif _is_header(previous, line):
-            line.startswith("--- ") and previous.startswith("*** ") and "****" not in previous
-        ):
             files.append(_between(_name(previous), _name(line)))
         elif line.startswith("rename to "):
             files.append(_File(line.removeprefix("rename to "), "edit", []))

@@ -177,12 +177,11 @@ class _Walker:
         name = _dotted(node.func)
         head, dot, rest = name.partition(".")
         name = self.imports.get(head, head) + dot + rest
-        is_method = isinstance(node.func, ast.Attribute) and not self.calls.is_function(name)
-        owner = self.value(node.func.value) if is_method else None  # type: ignore[attr-defined]
+        owner, is_method = None, False
+        if isinstance(node.func, ast.Attribute) and not self.calls.is_function(name):
+            owner, is_method = self.value(node.func.value), True
         values = [self.value(argument) for argument in node.args]
-        named = {
-            word.arg or "": _flag(word.value) or self.value(word.value) for word in node.keywords
-        }
+        named = {k.arg or "": _flag(k.value) or self.value(k.value) for k in node.keywords}
         if function := self.functions.get(name.removeprefix("self.")):
             return self.enter(function, values, named)
         if is_method:

@@ -9,6 +9,7 @@ from tree_sitter import Node
 from agentttc.trigger.parse import commands, syntax
 from agentttc.trigger.parse.effects import HOME, UNKNOWN, Effects, resolve
 from agentttc.trigger.parse.programs import Program
+from agentttc.trigger.parse.salvage import salvage
 from agentttc.trigger.parse.streams import NOTHING, Stream, join, read_file, save
 from agentttc.trigger.parse.syntax import text_of
 from agentttc.trigger.parse.words import Expander
@@ -16,7 +17,6 @@ from agentttc.trigger.parse.words import Expander
 _MAX_ITERATIONS = 16
 _NODE_COST = 8
 _SEQUENCES = frozenset({"list", "negated_command", "redirected_statement"})
-_LAST_PATH = re.compile(r"[\w./-]+\.\w+")
 
 Redirects = Sequence[Node]
 
@@ -37,8 +37,8 @@ class Shell:
         before = len(self.effects.writes)
         stdout = self._run(script.root, stdin)
         self.heredocs = outer
-        if script.broken and len(self.effects.writes) == before:
-            self._salvage(command)
+        if len(self.effects.writes) == before:
+            salvage(self, command, script.broken)
         return stdout
 
     def subshell(self, arguments: Sequence[str] = ()) -> "Shell":
@@ -60,13 +60,6 @@ class Shell:
             self.functions[words[0]] = body
             return stdout
         return commands.call(self, words, stdin)
-
-    def _salvage(self, command: str) -> None:
-        """Bad quoting hides the file of an in-place edit, but it is still the last word."""
-        last = command.rpartition(" ")[2]
-        if _LAST_PATH.fullmatch(last[:256]):
-            words = command.rpartition("&& ")[2].split(maxsplit=2)[:2]
-            commands.call(self, [*words, "script", last], NOTHING)
 
     def _run(self, node: Node, stdin: Stream, redirects: Redirects = ()) -> Stream:
         """Run a statement. Chains of `&&` nest to the left, so they are unrolled on a stack."""

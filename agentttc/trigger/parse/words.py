@@ -24,6 +24,11 @@ def unescape(text: str) -> str:
     return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[0]), text)
 
 
+def unquote(text: str) -> str:
+    """Backslash escapes as they are read between double quotes."""
+    return _QUOTED_ESCAPE.sub(r"\1", text)
+
+
 @dataclass
 class Expander:
     effects: Effects
@@ -109,7 +114,7 @@ class Expander:
 
 
 def _literal(source: bytes) -> str:
-    return _QUOTED_ESCAPE.sub(r"\1", decode(source))
+    return unquote(decode(source))
 
 
 def _braces(node: Node, text: str) -> re.Match[str] | None:
