@@ -63,21 +63,18 @@ class Batch:
         self._model, self._reader = model, reader
         self._cached_prompts = cached_prompts
         self._prompts: list[Prompt] = []  # Most recently used last.
+        self._allowance = 0  # Tokens that this step may still prefill.
 
     @torch.inference_mode()
     def step(self, rows: Sequence[Row]) -> dict[Row, Token | Exception]:
-        """Prefill one chunk at most, then decode a token for every row that is ready."""
+        """Prefill a chunk at most, then decode a token for every row that is ready."""
         if (refused := self._admit(rows)) is not None:
             return refused
+        self._allowance = _CHUNK
         pools: dict[Pool, list[Row]] = {}
-        may_prefill = True
         for row in rows:
-            if not row.admitted:
-                continue
-            if self._prepare(row, may_prefill):
+            if row.admitted and self._prepare(row):
                 pools.setdefault(row.pool, []).append(row)
-            else:
-                may_prefill = False
         return self._decode(pools) if pools else {}
 
     def _admit(self, rows: Sequence[Row]) -> dict[Row, Token | Exception] | None:
@@ -121,34 +118,28 @@ class Batch:
         self._prompts = [*others, prompt][-self._cached_prompts :]
         return prompt
 
-    def _prepare(self, row: Row, may_prefill: bool) -> bool:
-        """Whether all but the row's last token are in the cache. If not, work towards that."""
+    def _prepare(self, row: Row) -> bool:
+        """Whether all but the row's last token are in the cache, after working towards that."""
         pool, prompt = row.pool, row.pool.prompt
         assert prompt is not None
-        if len(prompt.run) < len(prompt.ids):
-            if may_prefill:
-                self._prefill(row, prompt.run, prompt.ids, None)
+        if not self._fill(row, prompt.run, prompt.ids, None):
             return False
-        if row.run is not None and len(row.run) == len(row.reply):
-            return True
         ids = [pool.ids[-1], *row.reply][:-1]
         if row.run is None:
-            if ids and not may_prefill:
+            if ids and not self._allowance:
                 return False  # The row that is being prefilled may become a better donor.
             row.run = start_from([self._model.empty, *prompt.drafts, *pool.runs.values()], ids)
             pool.runs[row.candidate] = row.run
             if row.candidate == DRAFT:
                 prompt.drafts = [row.run]
-        if len(row.run) == len(ids):
-            return True
-        if may_prefill:
-            self._prefill(row, row.run, ids, prompt.run)
-        return False
+        return self._fill(row, row.run, ids, prompt.run)
 
-    def _prefill(self, row: Row, run: Run, ids: list[int], prompt: Run | None) -> None:
-        chunk = ids[len(run) : len(run) + _CHUNK]
-        self._model.prefill(run, chunk, prompt)
-        row.prefilled += len(chunk)
+    def _fill(self, row: Row, run: Run, ids: list[int], prompt: Run | None) -> bool:
+        if chunk := ids[len(run) : len(run) + self._allowance]:
+            self._model.prefill(run, chunk, prompt)
+            self._allowance -= len(chunk)
+            row.prefilled += len(chunk)
+        return len(run) == len(ids)
 
     def _decode(self, pools: dict[Pool, list[Row]]) -> dict[Row, Token | Exception]:
         rows = [row for members in pools.values() for row in members]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
 
 from torch import Tensor
 
@@ -31,9 +30,14 @@ class Run:
 
 def start_from(donors: Iterable[Run], ids: list[int]) -> Run:
     """A run with room for `ids`, holding as many of them as any donor has computed."""
-    overlaps = ((len(commonprefix([donor.ids, ids])), donor) for donor in donors)
+    overlaps = ((_overlap(donor.ids, ids), donor) for donor in donors)
     length, donor = max(overlaps, key=lambda overlap: overlap[0])
     return donor.copy(length, len(ids))
+
+
+def _overlap(left: list[int], right: list[int]) -> int:
+    length = min(len(left), len(right))
+    return next((index for index in range(length) if left[index] != right[index]), length)
 
 
 class Stack:
