@@ -1,1 +1,67 @@
-"""Test-time compute for coding agents."""
+"""Test-time compute for coding agents: sample many candidates at each edit, run the best."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from agentttc.errors import (
+    CapabilityError,
+    ConfigError,
+    ContextWindowExceededError,
+    EngineError,
+    InputError,
+    LogError,
+    ModelNotFoundError,
+    RequestRejectedError,
+    ServerUnavailableError,
+    SetupError,
+    TTCError,
+)
+
+if TYPE_CHECKING:
+    from agentttc.actions import TextBlock, ToolCalls
+    from agentttc.config import TTCConfig, load_config
+    from agentttc.log.reader import read_log, with_requests
+    from agentttc.log.records import StepRecord
+    from agentttc.step import Selector, Step
+
+# Imported on first use, so that a command or a vLLM worker loads only what it needs.
+_MODULE_OF = {
+    "Selector": "step",
+    "Step": "step",
+    "StepRecord": "log.records",
+    "TTCConfig": "config",
+    "TextBlock": "actions",
+    "ToolCalls": "actions",
+    "load_config": "config",
+    "read_log": "log.reader",
+    "with_requests": "log.reader",
+}
+
+__all__ = [
+    "CapabilityError",
+    "ConfigError",
+    "ContextWindowExceededError",
+    "EngineError",
+    "InputError",
+    "LogError",
+    "ModelNotFoundError",
+    "RequestRejectedError",
+    "Selector",
+    "ServerUnavailableError",
+    "SetupError",
+    "Step",
+    "StepRecord",
+    "TTCConfig",
+    "TTCError",
+    "TextBlock",
+    "ToolCalls",
+    "load_config",
+    "read_log",
+    "with_requests",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'agentttc' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"agentttc.{_MODULE_OF[name]}"), name)

@@ -1,11 +1,13 @@
 """What an agent does with a reply: the actions in it, and whether they parse."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import orjson
+from pydantic_core import from_json
 
 Message = dict[str, Any]
 
@@ -27,6 +29,9 @@ class ActionFormat(Protocol):
     def parse(self, message: Message) -> list[Action]:
         """The reply's actions; none if the agent would reject the reply."""
 
+    def parse_partial(self, message: Message) -> list[Action]:
+        """The actions so far of a reply that is still streaming."""
+
     def openers(self, message: Message) -> tuple[str, ...]:
         """Text that starts an action, in replies that are written like this one."""
 
@@ -38,14 +43,11 @@ class ToolCalls:
     tools: Sequence[Mapping[str, Any]]
 
     def parse(self, message: Message) -> list[Action]:
-        try:
-            actions = [
-                Action(call["function"]["name"], orjson.loads(call["function"]["arguments"]))
-                for call in message.get("tool_calls") or ()
-            ]
-        except (orjson.JSONDecodeError, KeyError, TypeError):
-            return []
+        actions = _calls(message, orjson.loads)
         return actions if all(map(self._is_declared, actions)) else []
+
+    def parse_partial(self, message: Message) -> list[Action]:
+        return _calls(message, lambda text: from_json(text, allow_partial="trailing-strings"))
 
     def openers(self, message: Message) -> tuple[str, ...]:
         return _TOOL_CALL_OPENERS
@@ -58,9 +60,18 @@ class ToolCalls:
         return False
 
 
-def _has_required(arguments: Any, schema: Mapping[str, Any]) -> bool:
-    if not isinstance(arguments, dict):
-        return False
+def _calls(message: Message, decode: Callable[[str], Any]) -> list[Action]:
+    try:
+        actions = [
+            Action(call["function"]["name"], decode(call["function"]["arguments"]))
+            for call in message.get("tool_calls") or ()
+        ]
+    except (ValueError, KeyError, TypeError):
+        return []
+    return actions if all(isinstance(action.arguments, dict) for action in actions) else []
+
+
+def _has_required(arguments: Mapping[str, Any], schema: Mapping[str, Any]) -> bool:
     properties = schema.get("properties") or {}
     return all(
         name in arguments
@@ -79,6 +90,13 @@ class TextBlock:
         commands = re.findall(self.pattern, text_of(message), re.DOTALL)
         return [Action("bash", {"command": commands[0].strip()})] if len(commands) == 1 else []
 
+    def parse_partial(self, message: Message) -> list[Action]:
+        opening, command, _ = self.pattern.partition("(.*?)")
+        if (actions := self.parse(message)) or not command or "(" in opening.replace("(?:", ""):
+            return actions
+        match = re.search(opening + "(.+)", text_of(message), re.DOTALL)
+        return [Action("bash", {"command": match[1].lstrip()})] if match else []
+
     def openers(self, message: Message) -> tuple[str, ...]:
         literal = _LITERAL_PREFIX.match(self.pattern)
         if literal and literal[0].strip():
@@ -96,9 +114,12 @@ class History:
     format: ActionFormat
 
     def __iter__(self) -> Iterator[Action]:
-        for message in self.messages:
-            if message.get("role") == "assistant":
-                yield from self.format.parse(message)
+        return iter(self._actions)
+
+    @cached_property
+    def _actions(self) -> list[Action]:
+        replies = (message for message in self.messages if message.get("role") == "assistant")
+        return [action for reply in replies for action in self.format.parse(reply)]
 
 
 def text_of(message: Message) -> str:

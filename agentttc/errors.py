@@ -22,7 +22,12 @@ class LogError(TTCError):
 
 
 class EngineError(TTCError):
-    """The model could not give a reply."""
+    """The model could not give a reply. `status` and `body` are the server's, if it answered."""
+
+    def __init__(self, message: str, status: int | None = None, body: bytes = b"") -> None:
+        super().__init__(message)
+        self.status = status
+        self.body = body
 
 
 class ServerUnavailableError(EngineError):
@@ -31,11 +36,6 @@ class ServerUnavailableError(EngineError):
 
 class RequestRejectedError(EngineError):
     """The server refused the request, and would refuse it again."""
-
-    def __init__(self, message: str, status: int = 400, body: bytes = b"") -> None:
-        super().__init__(message)
-        self.status = status
-        self.body = body
 
 
 class ContextWindowExceededError(RequestRejectedError):

@@ -9,7 +9,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-def _expand_name(value: Any) -> Any:
+def named(value: Any) -> Any:
     if isinstance(value, str):
         value = {"name": value}
     if isinstance(value, dict) and isinstance(value.get("name"), str):
@@ -18,4 +18,4 @@ def _expand_name(value: Any) -> Any:
 
 
 # Lets `strategy: vote` stand for `strategy: {name: vote}`.
-ByName = BeforeValidator(_expand_name)
+ByName = BeforeValidator(named)

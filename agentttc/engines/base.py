@@ -78,6 +78,11 @@ class Draft:
     # Called on critical steps only, so that routine ones do not pay for it.
     tokens: Callable[[], Tokens]
 
+    @property
+    def message(self) -> Message:
+        message: Message = self.response["choices"][0]["message"]
+        return message
+
 
 class Prefix(Protocol):
     """One prompt, encoded once, with the sampling settings of its request."""
@@ -107,7 +112,12 @@ class Engine(Protocol):
     @property
     def capabilities(self) -> Capabilities: ...
 
-    async def draft(self, request: ChatRequest, readout: Readout) -> Draft:
-        """Answer the request as an ordinary chat completion."""
+    async def draft(
+        self, request: ChatRequest, readout: Readout, watch: Callable[[Draft], None] | None = None
+    ) -> Draft:
+        """Answer the request as an ordinary chat completion.
+
+        An engine may show `watch` the reply so far, now and then, from the event loop.
+        """
 
     async def open(self, request: ChatRequest) -> Prefix: ...

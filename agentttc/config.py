@@ -1,0 +1,167 @@
+"""The `ttc` section: every setting of the step flow, and the presets that fill it in."""
+
+import difflib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import resources
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import (
+    BaseModel,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from agentttc.engines.local.settings import LocalSettings
+from agentttc.errors import ConfigError
+from agentttc.pool import Scope
+from agentttc.settings import Settings, named
+from agentttc.strategies import AnyStrategy, Consilience
+from agentttc.trigger import DEFAULT_TRIGGER, AnyTrigger
+
+MAX_CANDIDATES = 1024
+
+
+def default_log() -> Path:
+    # Not the working directory: that is often the agent's workspace, and would enter its diff.
+    state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
+    return Path(state) / "agentttc" / "selections.jsonl"
+
+
+class Limits(Settings):
+    """What one step may take from a shared server. Past a limit, the best so far wins."""
+
+    # Seconds after the draft has ended.
+    deadline: PositiveFloat = 600.0
+    # Seconds without a token from any sibling, or four times the draft's time if that is more.
+    stall: PositiveFloat = 30.0
+    # Tokens decoded for the siblings of one step.
+    tokens: PositiveInt | None = None
+    # Siblings at once on one server, over all the agents in this process.
+    in_flight: PositiveInt = 256
+
+
+class TTCConfig(Settings):
+    n: int = Field(default=32, ge=1, le=MAX_CANDIDATES)
+    strategy: AnyStrategy = Consilience()
+    trigger: AnyTrigger = DEFAULT_TRIGGER
+    scope: Scope | Literal["auto"] = "auto"
+    filter: Literal["critical", "same-kind"] = "critical"
+    # For siblings of a request at temperature 0, which would otherwise all be equal.
+    temperature: PositiveFloat = 0.7
+    early_start: bool = True
+    limits: Limits = Limits()
+    engine: Literal["auto", "vllm", "chat", "local"] = "auto"
+    local: LocalSettings = LocalSettings()
+    retries: NonNegativeInt = 7
+    # Seconds that the server may stay silent on a request.
+    timeout: PositiveFloat = 600.0
+    log: Path | None = Field(default_factory=default_log)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, section: Any) -> Any:
+        if isinstance(section, str):
+            section = {"preset": section}
+        if not isinstance(section, dict) or "preset" not in section:
+            return section
+        own = dict(section)
+        return _merge(_read_section(_preset_file(str(own.pop("preset")))), own)
+
+    @field_validator("scope", "filter", "engine", mode="before")
+    @classmethod
+    def _ignore_case(cls, value: Any) -> Any:
+        return value.strip().lower() if isinstance(value, str) else value
+
+    @field_validator("log", mode="before")
+    @classmethod
+    def _expand_log(cls, log: Any) -> Any:
+        if isinstance(log, bool):
+            return default_log() if log else None
+        # Absolute, so that the log stays put when the program changes directory.
+        return Path(log).expanduser().absolute() if isinstance(log, str | Path) else log
+
+
+def preset_names() -> list[str]:
+    files = resources.files("agentttc.configs").iterdir()
+    return sorted(file.name.removesuffix(".yaml") for file in files if file.name.endswith(".yaml"))
+
+
+def load_config(source: str | Path) -> TTCConfig:
+    """A preset by name, or a YAML file: a `ttc` section, alone or in a mini-swe-agent config."""
+    is_file = isinstance(source, Path) or Path(source).suffix or Path(source).is_file()
+    with explained(TTCConfig, str(source)):
+        return TTCConfig(**_read_section(Path(source) if is_file else _preset_file(str(source))))
+
+
+@contextmanager
+def explained(model: type[BaseModel], where: str) -> Iterator[None]:
+    """Turn pydantic's report into one ConfigError. It quotes no value, since one may be a key."""
+    try:
+        yield
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            path = [str(part) for part in problem["loc"]]
+            reason = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] == "extra_forbidden":
+                reason = "unknown setting" + _suggest(model, path)
+            problems.append(f"{'.'.join(path)}: {reason}" if path else reason)
+        raise ConfigError(f"{where}: {'; '.join(problems)}") from None
+
+
+def _suggest(model: type[BaseModel], path: list[str]) -> str:
+    schema = model.model_json_schema()
+    sections = [schema, *schema.get("$defs", {}).values()]
+    known = {key for section in sections for key in section.get("properties", ())}
+    if path[-1] in known:
+        return " here; it belongs in another section (see docs/configuration.md)"
+    close = difflib.get_close_matches(path[-1].lower(), known, n=1)
+    return f"; did you mean {close[0]!r}?" if close else "; see docs/configuration.md"
+
+
+def _preset_file(name: str) -> Path:
+    if (name := name.strip().lower()) not in (names := preset_names()):
+        raise ConfigError(f"no preset is named {name!r}; choose one of {', '.join(names)}")
+    return Path(str(resources.files("agentttc.configs") / f"{name}.yaml"))
+
+
+def _read_section(path: Path) -> dict[str, Any]:
+    try:
+        section = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}; check the path") from None
+    except yaml.YAMLError as error:
+        # Not the error's own text, which quotes the line.
+        mark = getattr(error, "problem_mark", None)
+        place = f", line {mark.line + 1}" if mark else ""
+        problem = getattr(error, "problem", None) or "save it as UTF-8 text"
+        raise ConfigError(f"{path}{place} is not valid YAML: {problem}") from None
+    for wrapper in ("model", "ttc"):
+        if isinstance(section, dict) and wrapper in section:
+            section = section[wrapper]
+    if isinstance(section, str) and section in preset_names():
+        section = {"preset": section}
+    if not isinstance(section, dict | None):
+        raise ConfigError(f"{path} must hold settings, such as `n: 32`")
+    return {str(key): value for key, value in (section or {}).items()}
+
+
+def _merge(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """`own` over `base`. Naming another strategy or trigger drops the former one's settings."""
+    merged = base | own
+    for key in base.keys() & own.keys():
+        old, new = base[key], own[key]
+        if isinstance(new, dict) and isinstance(old := named(old), dict):
+            new = named(new)
+            if new.get("name", old.get("name")) == old.get("name"):
+                merged[key] = _merge(old, new)
+    return merged

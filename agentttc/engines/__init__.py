@@ -1,0 +1,1 @@
+"""Engines: `vllm`, `chat` and `local`."""

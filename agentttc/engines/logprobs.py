@@ -1,0 +1,50 @@
+"""From OpenAI-shaped logprobs to tokens and their confidence."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from agentttc.engines.base import CONFIDENCE, Tokens
+from agentttc.errors import CapabilityError
+
+_CLAMPED_INFINITY = -9999.0
+_USUAL_MAX_LOGPROBS = 20
+_ID_PREFIX = "token_id:"
+
+
+def token_confidence(logprobs: Iterable[float | None], k: int) -> float:
+    """Minus the mean of the k largest usable logprobs: high when the distribution is peaked."""
+    top = [p for p in logprobs if p is not None and _CLAMPED_INFINITY < p < math.inf]
+    top.sort()
+    del top[:-k]
+    return -sum(top) / len(top) if top else math.nan
+
+
+def logprobs_to_request(k: int) -> int:
+    """One spare: vLLM's chat API lists the sampled token first, which can displace rank k."""
+    return k if k == _USUAL_MAX_LOGPROBS else k + 1
+
+
+def read_logprobs(entries: Sequence[dict[str, Any]], k: int) -> Tokens:
+    ids, pieces, confidence = [], [], []
+    for entry in entries:
+        piece = entry["token"]
+        if piece.startswith(_ID_PREFIX):
+            ids.append(int(piece[len(_ID_PREFIX) :]))
+            piece = bytes(entry.get("bytes") or ()).decode(errors="replace")
+        elif "id" in entry:
+            ids.append(entry["id"])
+        pieces.append(piece)
+        top = [rival["logprob"] for rival in entry.get("top_logprobs") or ()]
+        if len(top) == k > 1 and None not in top and top[0] < top[-1]:
+            # With no room for a spare, rank k may be missing. Rank k - 1 is the nearest to it.
+            top[0] = top[-1]
+        confidence.append(token_confidence(top, k))
+    return Tokens(ids, pieces, {CONFIDENCE: confidence})
+
+
+def no_logprobs(url: str) -> CapabilityError:
+    return CapabilityError(
+        f"{url} returned no logprobs, so no candidate can be scored; use a server that "
+        "supports top_logprobs (vLLM with --max-logprobs 20, its default)"
+    )

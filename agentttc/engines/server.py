@@ -1,0 +1,214 @@
+"""HTTP to one model server: JSON, event streams, retries, and errors that name their fix.
+
+This is aiohttp, not httpx: with 32 requests at once it takes a tenth of the client's CPU time.
+"""
+
+import logging
+import re
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+from urllib.parse import urlsplit, urlunsplit
+
+import aiohttp
+import orjson
+import tenacity
+
+from agentttc.errors import (
+    ConfigError,
+    ContextWindowExceededError,
+    EngineError,
+    InputError,
+    RequestRejectedError,
+    ServerUnavailableError,
+)
+from agentttc.secrets import scrub
+
+T = TypeVar("T")
+logger = logging.getLogger(__name__)
+
+TOOL_FLAGS = "--enable-auto-tool-choice --tool-call-parser <the model's parser>"
+_OVERFLOW = re.compile(r"context (length|size|window)|model length|max_model_len", re.IGNORECASE)
+_FIXES = {
+    "tool choice": f"start vLLM with {TOOL_FLAGS}, or use TTCTextModel",
+    "greater than max allowed": "raise vLLM's --max-logprobs, or lower the strategy's top_k",
+}
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Where a server is, and how to be let in."""
+
+    base_url: str
+    api_key: str | None = field(default=None, repr=False)
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        try:
+            url = urlsplit(self.base_url.strip())
+            usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+        except ValueError:
+            usable = False
+        if not usable:
+            raise ConfigError("base_url must be a URL such as http://localhost:8000/v1")
+
+    @property
+    def secrets(self) -> list[str]:
+        found = [self.api_key, urlsplit(self.base_url).password, *dict(self.headers).values()]
+        return [secret for secret in found if secret]
+
+    @property
+    def public_url(self) -> str:
+        url = urlsplit(self.base_url.strip())
+        return urlunsplit((url.scheme, url.netloc.rpartition("@")[2], url.path, "", ""))
+
+    def url(self, path: str) -> str:
+        """A relative path is under the API's base. An absolute one is beside its `/v1`."""
+        url = urlsplit(self.base_url.strip())
+        api = url.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
+        full = api.removesuffix("/v1") + path if path.startswith("/") else f"{api}/{path}"
+        return urlunsplit(url._replace(path=full))
+
+
+class Server:
+    def __init__(
+        self,
+        session: aiohttp.ClientSession,
+        endpoint: Endpoint,
+        *,
+        timeout: float,
+        retries: int,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        self.session = session
+        self.endpoint = endpoint
+        self.timeout = timeout
+        self.retries = retries
+        self._timeout = aiohttp.ClientTimeout(sock_connect=min(timeout, 10), sock_read=timeout)
+        self._headers = {"Content-Type": "application/json", **dict(endpoint.headers)}
+        self._headers |= headers or {}
+        if endpoint.api_key:
+            self._headers["Authorization"] = f"Bearer {endpoint.api_key}"
+
+    async def retrying(self, attempt: Callable[[], Awaitable[T]], retries: int | None = None) -> T:
+        """Try again after a fault that may pass; never after a refusal."""
+        retry = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(ServerUnavailableError),
+            stop=tenacity.stop_after_attempt(1 + min(self.retries, retries or self.retries)),
+            wait=tenacity.wait_exponential(0.5, max=30) + tenacity.wait_random(0, 0.25),
+            before_sleep=_note_retry,
+            reraise=True,
+        )
+
+        async def call() -> T:
+            return await attempt()
+
+        return await retry(call)
+
+    async def text(self, path: str) -> str:
+        async with self.request(path) as response:
+            return await response.text(errors="replace")
+
+    async def json(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
+        async with self.request(path, body) as response:
+            return self._decode(await response.read())
+
+    async def events(
+        self, path: str, body: Mapping[str, Any]
+    ) -> AsyncGenerator[list[dict[str, Any]], None]:
+        """Server-sent events, as many at a time as have arrived. Closing it aborts the request."""
+        async with self.request(path, body) as response:
+            if response.content_type == "application/json":  # The server chose not to stream.
+                yield [self._decode(await response.read())]
+                return
+            pending = b""
+            async for data in response.content.iter_any():
+                *lines, pending = (pending + data).split(b"\n")
+                events = [
+                    self._decode(line[5:])
+                    for line in lines
+                    if line.startswith(b"data:") and line[5:13].strip() != b"[DONE]"
+                ]
+                if events:
+                    yield events
+
+    @asynccontextmanager
+    async def request(
+        self, path: str, body: Mapping[str, Any] | None = None
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A GET, or a POST of `body`, that succeeded."""
+        try:
+            async with self.session.request(
+                "GET" if body is None else "POST",
+                self.endpoint.url(path),
+                data=None if body is None else _encode(body),
+                headers=self._headers,
+                timeout=self._timeout,
+                allow_redirects=False,  # A redirect would carry custom key headers elsewhere.
+            ) as response:
+                if response.status >= 300:
+                    raise self._error(response.status, await response.read())
+                yield response
+        except TimeoutError:
+            raise ServerUnavailableError(
+                f"{self.endpoint.public_url} did not answer in time; "
+                f"check its load, or raise ttc.timeout ({self.timeout:g} s)"
+            ) from None
+        except aiohttp.ClientError as error:
+            raise ServerUnavailableError(
+                f"cannot reach {self.endpoint.public_url} ({self._scrub(str(error))}); "
+                "start the server with `vllm serve MODEL`, or correct base_url"
+            ) from None
+
+    def _decode(self, data: bytes) -> Any:
+        try:
+            payload = orjson.loads(data)
+        except orjson.JSONDecodeError:
+            payload = None
+        if not isinstance(payload, dict):
+            raise EngineError(
+                f"{self.endpoint.public_url} did not answer in JSON; "
+                "base_url must be an OpenAI-compatible API, usually ending in /v1"
+            )
+        if error := payload.get("error"):  # A stream reports its failure after the 200.
+            code = error.get("code") if isinstance(error, dict) else None
+            raise self._error(code if isinstance(code, int) else 500, data)
+        return payload
+
+    def _error(self, status: int, body: bytes) -> EngineError:
+        reason = self._scrub(_reason_in(body))[:500]
+        said = f"{self.endpoint.public_url} answered {status}: {reason}"
+        if status in (408, 429) or (status >= 500 and status != 501):
+            return ServerUnavailableError(f"{said}; see the server's log", status, body)
+        if _OVERFLOW.search(reason):
+            fix = "shorten the history, or raise vLLM's --max-model-len"
+            return ContextWindowExceededError(f"{said}; {fix}", status, body)
+        fixes = [fix for symptom, fix in _FIXES.items() if symptom in reason]
+        if status == 401:
+            fixes.append("set api_key, or VLLM_API_KEY, to the server's --api-key")
+        return RequestRejectedError("; ".join([said, *fixes]), status, body)
+
+    def _scrub(self, text: str) -> str:
+        return scrub(text, self.endpoint.secrets)
+
+
+def _encode(body: Mapping[str, Any]) -> bytes:
+    try:
+        return orjson.dumps(body, option=orjson.OPT_NON_STR_KEYS)  # As in logit_bias.
+    except orjson.JSONEncodeError as error:
+        raise InputError(f"the request cannot be sent as JSON: {error}") from None
+
+
+def _reason_in(body: bytes) -> str:
+    try:
+        reason = str(orjson.loads(body)["error"]["message"])
+    except (ValueError, KeyError, TypeError):
+        reason = body.decode(errors="replace")
+    return " ".join(reason.split())
+
+
+def _note_retry(state: tenacity.RetryCallState) -> None:
+    # One blip is routine. From the third failure on, the user is waiting and should know why.
+    level = logging.WARNING if state.attempt_number > 2 else logging.INFO
+    logger.log(level, "retrying: %s", state.outcome and state.outcome.exception())

@@ -1,0 +1,174 @@
+"""The `vllm` engine. Drafts are chat completions; siblings use vLLM's token API.
+
+That API lets a candidate halt where its reasoning ends and resume from the prefix cache, and
+lets us parse only the candidates that may win.
+"""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
+
+import orjson
+
+from agentttc.actions import Message
+from agentttc.engines.base import Capabilities, ChatRequest, Extension, Prefix, Tokens
+from agentttc.engines.chat import STREAM_INTERVAL, ChatEngine, without_limit
+from agentttc.engines.chat_stream import finish_of, prefilled_in, tidy_message
+from agentttc.engines.logprobs import no_logprobs, read_logprobs
+from agentttc.engines.models import ServedModel
+from agentttc.engines.server import Server
+from agentttc.errors import ContextWindowExceededError, RequestRejectedError
+
+RENDER, DERENDER = "chat/completions/render", "chat/completions/derender"
+GENERATE = "/inference/v1/generate"
+
+# These depend on what a request has itself generated, so a resumed one would sample differently.
+_STATEFUL_SAMPLING = (
+    "structured_outputs",
+    "presence_penalty",
+    "frequency_penalty",
+    "min_tokens",
+    "thinking_token_budget",
+    "repetition_detection",
+)
+
+
+class VllmEngine(ChatEngine):
+    name = "vllm"
+    capabilities = Capabilities(resume=True)
+
+    def __init__(self, server: Server, model: ServedModel) -> None:
+        super().__init__(server, model)
+        # Added to a sibling's priority, so that it waits behind other agents' drafts.
+        self.sibling_delay = 1
+        self._marker_ids: dict[str, list[int]] = {}
+
+    async def probe(self) -> None:
+        """Put one token through the token API. Raises RequestRejectedError if that is off."""
+        prefix = await self.open({"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1})
+
+        async def decode() -> list[Tokens]:
+            return [run async for run in prefix.decode(Extension(0, (), 0, readout=None))]
+
+        try:
+            runs = await decode()
+        except RequestRejectedError:
+            self.sibling_delay = 0  # Priorities may need --scheduling-policy priority.
+            runs = await decode()
+        await prefix.parse(0, runs[0])
+
+    async def open(self, request: ChatRequest) -> Prefix:
+        body = self.body(request)
+        try:
+            rendered = await self.call(RENDER, body)
+        except ContextWindowExceededError:
+            rendered = await self.call(RENDER, without_limit(body))
+        return VllmPrefix(self, body, rendered)
+
+    async def call(self, path: str, body: dict[str, Any]) -> Any:
+        return await self.server.retrying(lambda: self.server.json(path, body), retries=1)
+
+    async def marker_ids(self, markers: tuple[str, ...]) -> list[int]:
+        """The ids of the markers that are one token. Stop strings never see special tokens."""
+        for marker in markers:
+            if marker not in self._marker_ids:
+                body = {"model": self.model.id, "prompt": marker, "add_special_tokens": False}
+                try:
+                    ids = (await self.call("/tokenize", body))["tokens"]
+                except RequestRejectedError:
+                    ids = []  # Gateways often hide it. The search then aborts, a chunk later.
+                self._marker_ids[marker] = ids if len(ids) == 1 else []
+        return [token for marker in markers for token in self._marker_ids[marker]]
+
+
+class VllmPrefix:
+    def __init__(self, engine: VllmEngine, chat: ChatRequest, rendered: dict[str, Any]) -> None:
+        self._engine = engine
+        self._chat = chat
+        self._sampling: dict[str, Any] = rendered["sampling_params"]
+        # Encoded once: every sibling's request carries the whole prompt.
+        self._prompt = orjson.dumps(rendered["token_ids"])
+        self._max_tokens: int = self._sampling["max_tokens"]
+        # With render's request_id on every sibling, aborting one would abort them all.
+        self._body = {key: value for key, value in rendered.items() if key != "request_id"} | {
+            "priority": rendered.get("priority", 0) + engine.sibling_delay,
+            "return_token_ids": False,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+        }
+        self.resumable = not any(self._sampling.get(key) for key in _STATEFUL_SAMPLING)
+
+    async def decode(self, extension: Extension) -> AsyncGenerator[Tokens, None]:
+        if len(extension.after) >= self._max_tokens:
+            yield Tokens(finish="length")
+            return
+        halt_at = extension.halt_at if self.resumable else ()
+        halt_ids = await self._engine.marker_ids(halt_at)
+        own_stops = {*self._sampling.get("stop", ()), *self._sampling.get("stop_token_ids", ())}
+        halts = {*halt_at, *halt_ids} - own_stops
+        server = self._engine.server
+        last = Tokens()
+        ending: dict[str, Any] = {}
+        body = self._generate_body(extension, halt_at, halt_ids)
+        async with aclosing(server.events(GENERATE, body)) as batches:
+            async for events in batches:
+                for event in events:
+                    last.prefilled = prefilled_in(event.get("usage") or {})
+                    for choice in event["choices"]:
+                        run = self._tokens_in(choice, extension)
+                        if choice.get("finish_reason"):
+                            ending, last = choice, run  # Held back until its usage has come.
+                        else:
+                            yield run
+        finish = finish_of(ending.get("finish_reason"), server.endpoint.public_url)
+        last.finish = None if ending.get("stop_reason") in halts else finish
+        yield last
+
+    def _generate_body(
+        self, extension: Extension, halt_at: tuple[str, ...], halt_ids: list[int]
+    ) -> dict[str, Any]:
+        ids = self._prompt
+        if extension.after:
+            ids = b"%b,%b" % (ids[:-1], orjson.dumps(extension.after)[1:])
+        readout = extension.readout
+        sampling = self._sampling | {
+            "seed": extension.seed,
+            "max_tokens": self._max_tokens - len(extension.after),
+            "logprobs": readout.top_k if readout else None,
+            "stop": [*self._sampling.get("stop", ()), *halt_at],
+            "stop_token_ids": [*self._sampling.get("stop_token_ids", ()), *halt_ids],
+            "stream_interval": STREAM_INTERVAL,
+        }
+        return self._body | {
+            "token_ids": orjson.Fragment(ids),
+            "sampling_params": sampling,
+            "output_mode": "text" if readout else "tokens",
+        }
+
+    def _tokens_in(self, choice: dict[str, Any], extension: Extension) -> Tokens:
+        ids = choice.get("token_ids") or []
+        if not (extension.readout and ids):
+            return Tokens(ids)
+        if not choice.get("logprobs"):
+            raise no_logprobs(self._engine.server.endpoint.public_url)
+        tokens = read_logprobs(choice["logprobs"]["content"], extension.readout.top_k)
+        tokens.ids = ids
+        return tokens
+
+    async def parse(self, candidate: int, tokens: Tokens) -> Message:
+        choice = {"index": 0, "token_ids": tokens.ids, "finish_reason": tokens.finish}
+        body = {
+            "model": self._engine.model.id,
+            "chat_request": self._chat,
+            "prompt_token_ids": orjson.Fragment(self._prompt),
+            "generate_response": {"choices": [choice]},
+        }
+        message = tidy_message((await self._engine.call(DERENDER, body))["choices"][0]["message"])
+        if message["content"] and not self._sampling.get("include_stop_str_in_output"):
+            # The ids still hold the stop string that a chat completion would have cut off.
+            for stop in self._sampling.get("stop", ()):
+                message["content"] = message["content"].partition(stop)[0]
+        return message
+
+    async def aclose(self) -> None:
+        """The server's cache is its own to evict."""

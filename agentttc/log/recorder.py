@@ -1,0 +1,154 @@
+"""Collects what happens in a step, and turns it into the step's record."""
+
+import asyncio
+import time
+import uuid
+from dataclasses import asdict
+
+from agentttc.config import TTCConfig
+from agentttc.engines.base import ChatRequest, Draft
+from agentttc.fanout import Fanout
+from agentttc.log.records import (
+    CandidateRecord,
+    Fate,
+    Outcome,
+    PoolRecord,
+    Seconds,
+    StepRecord,
+    TokenCounts,
+    TriggerRecord,
+)
+from agentttc.pool import Candidate, Pool
+from agentttc.search import Search, describe
+from agentttc.strategies.scored import OUTRANKED
+from agentttc.trigger import Verdict
+
+_SEARCH_SETTINGS = {"n", "strategy", "trigger", "scope", "filter", "temperature", "limits"}
+
+
+class Recorder:
+    def __init__(
+        self,
+        episode: str,
+        model: str,
+        engine: str,
+        request: ChatRequest,
+        config: TTCConfig,
+        fanout: Fanout,
+    ) -> None:
+        self.parsed = False
+        self.verdict: Verdict | None = None
+        self.winner: Candidate | None = None
+        self.error: BaseException | None = None
+        self._episode, self._model, self._engine = episode, model, engine
+        self._step = sum(message.get("role") == "assistant" for message in request["messages"])
+        self._config = config
+        self._fanout = fanout
+        self._draft: Draft | None = None
+        self._time, self._started = time.time(), time.monotonic()
+        self._drafted: float | None = None
+
+    def drafted(self, draft: Draft) -> None:
+        self._draft, self._drafted = draft, time.monotonic()
+
+    @property
+    def draft_seconds(self) -> float:
+        return (self._drafted or time.monotonic()) - self._started
+
+    def record(self) -> StepRecord:
+        search = self._fanout.search
+        return StepRecord(
+            id=uuid.uuid4().hex,
+            episode=self._episode,
+            step=self._step,
+            time=self._time,
+            model=self._model,
+            engine=self._engine,
+            outcome=self._outcome(),
+            error=describe(self.error) if self.error else self._fanout.failure,
+            trigger=TriggerRecord(**asdict(self.verdict)) if self.verdict else None,
+            tokens=self._tokens(),
+            seconds=self._seconds(),
+            pool=self._pool(search) if search else None,
+        )
+
+    def _outcome(self) -> Outcome:
+        if self.error:
+            return "cancelled" if isinstance(self.error, asyncio.CancelledError) else "error"
+        if self.winner:
+            return "fallback" if self._fanout.failure else "selected"
+        if not self.parsed:
+            return "unparsable"
+        return "draft" if self.verdict and self.verdict.critical else "routine"
+
+    def _tokens(self) -> TokenCounts:
+        usage = self._draft.response["usage"] if self._draft else {}
+        draft = usage.get("completion_tokens") or (len(self._draft.tokens()) if self._draft else 0)
+        siblings = self._fanout.search.pool.candidates[1:] if self._fanout.search else []
+        return TokenCounts(
+            prompt=usage.get("prompt_tokens", 0),
+            draft=draft,
+            reply=len(self.winner.tokens) if self.winner and self.winner.index else draft,
+            decoded=draft + sum(len(c.tokens) - c.inherited for c in siblings),
+            recomputed=sum(c.tokens.prefilled for c in siblings),
+        )
+
+    def _seconds(self) -> Seconds:
+        draft = self.draft_seconds
+        seconds = Seconds(total=time.monotonic() - self._started, draft=draft)
+        if fanned_out := self._fanout.started_at:
+            seconds.fanout = seconds.total - draft
+            seconds.head_start = max(0.0, self._started + draft - fanned_out)
+        return seconds
+
+    def _pool(self, search: Search) -> PoolRecord:
+        pool = search.pool
+        return PoolRecord(
+            settings=self._config.model_dump(mode="json", include=_SEARCH_SETTINGS),
+            scope=pool.scope,
+            seed=pool.seed,
+            winner=self.winner.index if self.winner else None,
+            why=self._why(search),
+            cut=search.cut,
+            candidates=[self._candidate(pool, candidate) for candidate in pool.candidates],
+        )
+
+    def _why(self, search: Search) -> str:
+        if not self.winner:
+            return "the siblings were aborted: the step did not end as an edit"
+        if self._fanout.failure:
+            return "the search failed, so the draft stands"
+        candidates, score = search.pool.candidates, self.winner.score
+        why = f"{self._config.strategy.name} ranked it first of those that passed"
+        if score is not None:
+            scores = [c.score for c in candidates if c.score is not None]
+            place = 1 + sum(other > score for other in scores)
+            why += f": its score, {score:.4g}, is number {place} of {len(scores)}"
+        return why + (f"; limits.{search.cut} cut the search short" if search.cut else "")
+
+    def _candidate(self, pool: Pool, candidate: Candidate) -> CandidateRecord:
+        segment = pool.segment(candidate)
+        return CandidateRecord(
+            index=candidate.index,
+            fate=self._fate(candidate),
+            note="" if candidate.note == OUTRANKED else candidate.note,
+            score=candidate.score,
+            scope=segment.scope if segment else None,
+            scored_tokens=segment.length if segment else None,
+            reasoning_end=candidate.reasoning_end,
+            finish=candidate.tokens.finish,
+            parent=candidate.parent,
+            inherited=candidate.inherited,
+            token_ids=candidate.tokens.ids,
+            pieces=candidate.tokens.pieces,
+            signals=candidate.tokens.signals,
+            message=candidate.message,
+            actions=[(tool, dict(arguments)) for tool, arguments in candidate.actions],
+        )
+
+    def _fate(self, candidate: Candidate) -> Fate:
+        if candidate is self.winner:
+            return "won"
+        if candidate.state == "passed" or candidate.note == OUTRANKED:
+            return "outranked"
+        return "unfinished" if candidate.state == "open" else candidate.state

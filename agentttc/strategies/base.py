@@ -1,0 +1,67 @@
+"""A strategy decides what to decode next, and then ranks. It does no I/O."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Annotated
+
+from pydantic import Field
+
+from agentttc.engines.base import Capabilities, Readout
+from agentttc.pool import Candidate, Pool
+from agentttc.settings import Settings
+
+TopK = Annotated[int, Field(ge=1, le=100)]
+
+
+class Goal(Enum):
+    THOUGHT = "decode with signals until the reasoning ends"
+    WHOLE = "decode with signals until the reply ends"
+    ACTION = "finish without signals, then pass or reject the action"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What should be happening now. Candidates left out of `run` pause; an empty one stops."""
+
+    run: Mapping[int, Goal]
+    # Candidates to give up for good, each with the reason.
+    drop: Mapping[int, str] = field(default_factory=dict)
+    # Each gets a child, at the end of the pool, which `run` may already name.
+    fork: Sequence[int] = ()
+
+
+class Strategy(Settings, ABC):
+    name: str
+    top_k: TopK = 5
+
+    @property
+    def readout(self) -> Readout:
+        return Readout(self.top_k)
+
+    @property
+    def needs(self) -> Capabilities:
+        return Capabilities(resume=False, signals=self.readout.signals)
+
+    @abstractmethod
+    def search(self, pool: Pool) -> Iterator[Plan]:
+        """Yield a plan, and another each time that the pool has changed."""
+
+    def rank(self, pool: Pool) -> list[Candidate]:
+        """The candidates that passed, best first. A search may have been cut short."""
+        return best_first(c for c in pool.candidates if c.state == "passed")
+
+
+def best_first(candidates: Iterable[Candidate]) -> list[Candidate]:
+    """By score. Ties go to the lowest index, never to the first to arrive."""
+    return sorted(candidates, key=lambda c: (c.score is None, -(c.score or 0.0), c.index))
+
+
+def finish_all(pool: Pool) -> dict[int, Goal]:
+    """Goals that decode every candidate whole, with signals, and check it."""
+    return {
+        c.index: Goal.ACTION if c.tokens.finish else Goal.WHOLE
+        for c in pool.candidates
+        if c.state == "open"
+    }

@@ -1,0 +1,75 @@
+"""Think first: the search for any strategy that picks the highest of independent scores.
+
+A score is final when its segment ends, so every candidate stops there, and actions are finished
+only in rank order until one passes. That picks the winner that finishing them all would.
+"""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agentttc.pool import Candidate, Pool
+from agentttc.strategies.base import Goal, Plan, Strategy, best_first, finish_all
+
+Curve = NDArray[np.float64]
+
+
+class Scored(Strategy):
+    # False decodes and checks every candidate whole, for logs that other strategies can replay.
+    think_first: bool = True
+
+    @abstractmethod
+    def score(self, pool: Pool, candidate: Candidate) -> bool:
+        """Set the candidate's score if it is final, and say whether it is."""
+
+    def cut(self, pool: Pool, thinking: list[Candidate]) -> dict[int, str]:
+        """Candidates to drop before they have a score. This may change the winner."""
+        return {}
+
+    def search(self, pool: Pool) -> Iterator[Plan]:
+        scored: set[Candidate] = set()
+        while True:
+            scored.update(c for c in pool.candidates if c not in scored and self.score(pool, c))
+            if not self.think_first:
+                yield Plan(finish_all(pool))
+                continue
+            alive = [c for c in pool.candidates if c.alive]
+            thinking = [c for c in alive if c not in scored]
+            drop = self.cut(pool, thinking)
+            run = {c.index: _goal_to_score(pool, c) for c in thinking if c.index not in drop}
+            contenders, outranked = _split_at_incumbent(best_first(scored.intersection(alive)))
+            # Each rejection widens the front, so that a pool of duds is not finished one by one.
+            width = 1 + sum(c.state in ("rejected", "failed") for c in scored)
+            run |= {c.index: Goal.ACTION for c in contenders[:width]}
+            yield Plan(run, drop | dict.fromkeys((c.index for c in outranked), OUTRANKED))
+
+
+OUTRANKED = "outranked"
+
+
+class ByConfidence(Scored):
+    """A score that is a function of the segment's confidence curve."""
+
+    @abstractmethod
+    def measure(self, confidence: Curve, pool: Pool) -> float:
+        """The score of a curve that is not empty."""
+
+    def score(self, pool: Pool, candidate: Candidate) -> bool:
+        if (segment := pool.segment(candidate)) is None:
+            return False
+        confidence = candidate.signal(length=segment.length)
+        candidate.score = self.measure(confidence, pool) if len(confidence) else None
+        return True
+
+
+def _goal_to_score(pool: Pool, candidate: Candidate) -> Goal:
+    may_stop_early = pool.scope != "full" and candidate.reasoning_end is None
+    return Goal.THOUGHT if may_stop_early else Goal.WHOLE
+
+
+def _split_at_incumbent(ranked: list[Candidate]) -> tuple[list[Candidate], list[Candidate]]:
+    """The open candidates above the best one that has passed, and those below it."""
+    best = next((i for i, c in enumerate(ranked) if c.state == "passed"), len(ranked))
+    return ranked[:best], [c for c in ranked[best:] if c.state == "open"]
