@@ -16,6 +16,7 @@ _EXTRA_OF_MODULE = {
     "jinja2": "harness",
     "minisweagent": "mini",
     "prometheus_client": "serve",
+    "psutil": "local",
     "ray": "ray",
     "safetensors": "local",
     "scipy": "harness",
