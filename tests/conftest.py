@@ -1,0 +1,43 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+from tests.needs import need
+from tests.rig import vllm as vllm_rig
+from tests.rig.scripted import Scripted
+
+# Importing mini prints a banner and reads the user's own settings.
+os.environ["MSWEA_SILENT_STARTUP"] = "1"
+os.environ["MSWEA_GLOBAL_CONFIG_DIR"] = tempfile.mkdtemp(prefix="agentttc-tests-")
+os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def private_default_log(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+
+
+@pytest.fixture(scope="session")
+def vllm():
+    """Real vLLM with SmolLM2-135M. `vllm.script(...)` decides what it says."""
+    need(vllm_rig.is_installed() or "AGENTTTC_TEST_VLLM" in os.environ, vllm_rig.SETUP_HINT)
+    with vllm_rig.replaying() as server:
+        yield server
+
+
+@pytest.fixture
+def scripted():
+    with Scripted() as server:
+        yield server
+
+
+@pytest.fixture
+def relay(vllm):
+    """Real vLLM behind a relay that records requests and can inject faults."""
+    with Scripted(upstream=vllm.root) as server:
+        yield server
