@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 import uuid
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from typing import Any
 
@@ -21,6 +21,8 @@ from agentttc.engines.local.scheduler import Emit, Scheduler
 from agentttc.engines.local.settings import LocalSettings
 from agentttc.engines.local.signals import Reader
 from agentttc.errors import CapabilityError, ContextWindowExceededError, RequestRejectedError
+
+_WATCH_INTERVAL = 8  # Tokens between two looks at a draft.
 
 
 async def load(
@@ -47,7 +49,9 @@ class LocalEngine:
         ends = model.module.generation_config.eos_token_id
         self.end_ids = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
 
-    async def draft(self, request: ChatRequest, readout: Readout) -> Draft:
+    async def draft(
+        self, request: ChatRequest, readout: Readout, watch: Callable[[Draft], None] | None = None
+    ) -> Draft:
         prefix = await self.open(request)
         seed = prefix.pool.sampling.seed
         extension = Extension(DRAFT, (), random.getrandbits(63) if seed is None else seed, readout)
@@ -55,6 +59,11 @@ class LocalEngine:
         async with aclosing(prefix.decode(extension)) as stream:
             async for more in stream:
                 tokens.extend(more)
+                if watch and not tokens.finish and len(tokens) % _WATCH_INTERVAL == 0:
+                    watch(await self._as_draft(prefix, tokens))
+        return await self._as_draft(prefix, tokens)
+
+    async def _as_draft(self, prefix: "LocalPrefix", tokens: Tokens) -> Draft:
         message = await prefix.parse(DRAFT, tokens)
         called = tokens.finish == "stop" and "tool_calls" in message
         finish = "tool_calls" if called else tokens.finish

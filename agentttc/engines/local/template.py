@@ -10,6 +10,7 @@ from jinja2 import TemplateError
 
 from agentttc.actions import Message, text_of
 from agentttc.engines.base import ChatRequest
+from agentttc.engines.chat_stream import tidy_message
 from agentttc.errors import RequestRejectedError
 
 _TOOL_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
@@ -81,20 +82,16 @@ def parse(
 
 
 def _message(reasoning: str | None, content: str, calls: list[dict[str, Any]]) -> Message:
-    message: Message = {"role": "assistant", "content": content}
-    if reasoning:
-        message["reasoning"] = reasoning
-    if calls:
-        message["content"] = content if content.strip() else None
-        message["tool_calls"] = [
-            {
-                "id": f"call_{uuid.uuid4().hex}",
-                "type": "function",
-                "function": {
-                    "name": call["name"],
-                    "arguments": orjson.dumps(call["arguments"]).decode(),
-                },
-            }
-            for call in calls
-        ]
-    return message
+    tool_calls = [
+        {
+            "id": f"call_{uuid.uuid4().hex}",
+            "type": "function",
+            "function": {
+                "name": call["name"],
+                "arguments": orjson.dumps(call["arguments"]).decode(),
+            },
+        }
+        for call in calls
+    ]
+    text = None if calls and not content.strip() else content
+    return tidy_message({"content": text, "reasoning": reasoning, "tool_calls": tool_calls})

@@ -1,0 +1,1 @@
+"""`agentttc demo`: mini-swe-agent fixes a small bug, with a real fan-out."""

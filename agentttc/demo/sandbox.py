@@ -1,0 +1,129 @@
+"""Where the model's commands run: no network, none of the user's files, none of their variables."""
+
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agentttc.errors import SetupError
+
+_SECONDS = 10
+_PULL_SECONDS = 300
+# Runs $1 within limits on time, memory, file size and output.
+_GUARD = (
+    "ulimit -v 2000000 -f 10000; set -o pipefail; export PYTHONDONTWRITEBYTECODE=1; "
+    f'timeout -s KILL {_SECONDS} bash -c "$1" 2>&1 | head -c 10000'
+)
+_SYSTEM_PATHS = ("/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """`launcher` runs a command inside. Files last from one command to the next."""
+
+    name: str
+    launcher: list[str]
+
+    def execute(self, action: dict[str, Any]) -> dict[str, Any]:
+        """As an environment of mini-swe-agent does."""
+        command = [*self.launcher, "bash", "-c", _GUARD, "bash", action["command"]]
+        try:
+            done = _run(command, 2 * _SECONDS)
+        except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+            return {"output": "", "returncode": -1, "exception_info": type(error).__name__}
+        output = done.stdout + done.stderr
+        return {"output": output, "returncode": done.returncode, "exception_info": ""}
+
+    def run(self, command: str) -> str:
+        output: str = self.execute({"command": command})["output"]
+        return output
+
+    def write(self, name: str, text: str) -> None:
+        """From the inside, since the model may have left a link to anywhere under that name."""
+        self.run(f"rm -rf {name}; printf %s {shlex.quote(text)} > {name}")
+
+
+@contextmanager
+def open_sandbox(image: str) -> Iterator[Sandbox | str]:
+    """The first sandbox that works here, or why none does."""
+    reasons = []
+    for attempt in (bubblewrap(), docker(image)):
+        with ExitStack() as stack:
+            try:
+                sandbox = stack.enter_context(attempt)
+            except SetupError as error:
+                reasons.append(str(error))
+                continue
+            yield sandbox
+            return
+    yield "; ".join(reasons)
+
+
+@contextmanager
+def bubblewrap() -> Iterator[Sandbox]:
+    python = Path(sys.executable).resolve()
+    # Of this Python's folder only the libraries: the folder itself may be ~/.local.
+    visible = (*_SYSTEM_PATHS, f"{sys.base_prefix}/{sys.platlibdir}", str(python))
+    with tempfile.TemporaryDirectory(prefix="agentttc-demo-", ignore_cleanup_errors=True) as work:
+        launcher = [_program("bwrap", "bubblewrap"), "--unshare-all", "--cap-drop", "ALL"]
+        launcher += ["--die-with-parent", "--new-session"]
+        launcher += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
+        launcher += [part for path in visible for part in ("--ro-bind-try", path, path)]
+        for name in ("python", "python3"):
+            launcher += ["--symlink", str(python), f"/sandbox/{name}"]
+        launcher += ["--bind", work, "/work", "--chdir", "/work"]
+        # bubblewrap's own process is visible inside, so it must not hold our variables either.
+        yield _tried(Sandbox("bubblewrap", ["env", "-i", "PATH=/sandbox:/usr/bin:/bin", *launcher]))
+
+
+@contextmanager
+def docker(image: str) -> Iterator[Sandbox]:
+    client = _program("docker", "Docker")
+    command = [client, "run", "--detach", "--rm", "--network=none", "--user=65534:65534"]
+    command += ["--cap-drop=ALL", "--security-opt=no-new-privileges", "--pids-limit=128"]
+    command += ["--read-only", "--tmpfs=/tmp:size=64m", "--workdir=/tmp"]
+    # It ends by itself, should this process be killed.
+    command += ["--entrypoint=sleep", "--", image, "2h"]
+    try:
+        started = _run(command, _PULL_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise SetupError(f"Docker did not start {image} in {_PULL_SECONDS} s") from None
+    if started.returncode:
+        lines = [line for line in started.stderr.splitlines() if line and "--help" not in line]
+        raise SetupError(f"Docker cannot start {image} ({' '.join(lines[-1:])})")
+    container = started.stdout.strip()
+    try:
+        yield _tried(Sandbox("Docker", [client, "exec", container]))
+    finally:
+        _run([client, "rm", "--force", container], None)
+
+
+def _program(name: str, title: str) -> str:
+    if not (path := shutil.which(name)):
+        raise SetupError(f"{title} is not installed")
+    return path
+
+
+def _tried(sandbox: Sandbox) -> Sandbox:
+    result = sandbox.execute({"command": "python3 -c pass"})
+    if result["returncode"]:
+        reason = " ".join(result["output"].split()) or result["exception_info"]
+        raise SetupError(f"{sandbox.name} cannot run Python ({reason})")
+    return sandbox
+
+
+def _run(command: list[str], timeout: float | None) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        command,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        timeout=timeout,
+    )
