@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, NonNegativeInt
 from agentttc.actions import Action
 from agentttc.settings import Settings
 from agentttc.trigger.base import Verdict
+from agentttc.trigger.memory import Trace
 from agentttc.trigger.parse import PROGRAMS, TOOLS, Program, Tool, Write
 from agentttc.trigger.project import Project, Ruling
 from agentttc.trigger.tracer import Tracer
@@ -39,43 +40,39 @@ class Edits(Settings):
         return self.model_copy(update={"min_lines": self.min_lines_by_model[max(keys, key=len)]})
 
     def judge(self, actions: Sequence[Action], history: Iterable[Action] = ()) -> Verdict:
-        rulings, trouble = self._review(actions, history, streaming=False)
+        traces = list(map(self._tracer.trace, actions))
+        rulings = self._review(traces, history)
         changes = [write for write, ruling in rulings if ruling.changes]
         if not changes:
+            trouble = next((trace.trouble for trace in traces if trace.trouble), "")
             return Verdict(False, f"not analysed: {trouble}" if trouble else _why_not(rulings))
         paths = tuple(dict.fromkeys(write.path for write in changes))
         lines = sum(write.lines for write in changes)
-        reason = f"{_describe(changes)}: {lines} line{'s' * (lines != 1)}"
+        size = f"{lines} line{'s' * (lines != 1)}" if lines else "no lines spelt out"
+        reason = f"{_list(map(_phrase, changes))}: {size}"
         if lines < self.min_lines:
             return Verdict(False, f"{reason}, fewer than {self.min_lines}", paths, lines)
         return Verdict(True, reason, paths, lines)
 
     def foresee(self, actions: Sequence[Action], history: Iterable[Action] = ()) -> bool:
-        rulings, _ = self._review(actions, history, streaming=True)
+        traces = [self._tracer.trace(action) for action in actions[:-1]]
+        traces += [self._tracer.trace(action, partial=True) for action in actions[-1:]]
+        rulings = self._review(traces, history)
         lines = [write.lines for write, ruling in rulings if ruling.changes and ruling.firm]
         return bool(lines) and sum(lines) >= self.min_lines
 
     def _review(
-        self, actions: Sequence[Action], history: Iterable[Action], streaming: bool
-    ) -> tuple[list[tuple[Write, Ruling]], str]:
-        """A ruling on each write, and why an action could not be read, if one could not."""
-        project = Project(self.include, self.exclude, lambda: self._tracer.recall(history))
-        rulings: list[tuple[Write, Ruling]] = []
-        trouble = ""
-        for index, action in enumerate(actions, 1):
-            trace = self._tracer.trace(action, partial=streaming and index == len(actions))
-            trouble = trouble or trace.trouble
-            rulings += project.review(trace)
-        return rulings, trouble
+        self, traces: Sequence[Trace], history: Iterable[Action]
+    ) -> list[tuple[Write, Ruling]]:
+        project = Project(self.include, self.exclude)
+        if project.needs_history(traces):
+            project.memory = self._tracer.recall(history)
+        return [pair for trace in traces for pair in project.review(trace)]
 
     @cached_property
     def _tracer(self) -> Tracer:
         tools = {name.lower(): tool for name, tool in self.tools.items()}
         return Tracer({**PROGRAMS, **self.programs}, {**TOOLS, **tools}, self.roots)
-
-
-def _describe(writes: Sequence[Write]) -> str:
-    return _list(map(_phrase, writes))
 
 
 def _why_not(rulings: Sequence[tuple[Write, Ruling]]) -> str:
@@ -92,5 +89,4 @@ def _phrase(write: Write) -> str:
 def _list(phrases: Iterable[str]) -> str:
     unique = list(dict.fromkeys(phrases))
     more = f" and {len(unique) - _MAX_NAMED} more" if len(unique) > _MAX_NAMED else ""
-    # JSON can carry half of a surrogate pair, which no log could encode.
-    return (", ".join(unique[:_MAX_NAMED]) + more).encode(errors="replace").decode()
+    return ", ".join(unique[:_MAX_NAMED]) + more

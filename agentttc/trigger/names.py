@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 _SYSTEM = re.compile(
-    r"/(?:tmp|var(?!/www)|dev|proc|sys|etc|run|s?bin|lib\d*|private|usr(?!/src)|outputs?)(?:/|$)"
+    r"/(?:tmp|var(?!/www)|dev|proc|sys|etc|run|s?bin|lib\d*|private|usr(?!/src)|outputs?|memories)(?:/|$)"
     r"|/(?:root|home/[^/]+|Users/[^/]+)/\."
     r"|.*(?:/(?:site|dist)-packages|/(?:mini|ana)?conda\d?|/miniforge\d?)/"
 )
@@ -18,7 +18,7 @@ _GENERATED = re.compile(
     r"(?:^|/)(?:\.git|__pycache__|\.\w+_cache|\.tox|\.?venv|node_modules|_build\w*|[^/]*\.egg-info"
     r"|htmlcov)(?:/|$)|^(?:build|dist|target|out|output|logs?)(?:/|$)"
     r"|\.(?:log|out|pyc|rej|tmp|temp|new|fixed|patched|swp|patch|diff|sqlite3?|db|so|o)$"
-    r"|(?:^|/)patch\.txt$"
+    r"|(?:^|/)patch\.txt$|\.py\.(?!in$|tm?pl|template|j2|jinja)\w+$"
 )
 _BACKUP = re.compile(
     r"\.(?:bak|bk|bkp|backup|orig|original|old|save|saved)[\w.-]*$(?<!\.py)|~$"
@@ -34,26 +34,40 @@ _PROJECT_FILE = re.compile(
     r"|makefile|dockerfile|cmakelists\.txt|package\.json|tsconfig\.json|cargo\.toml|go\.mod"
     r"|pom\.xml|build\.gradle|gemfile|\.gitignore|\.pre-commit-config\.yaml|solution\.\w+"
 )
-_PROJECT_FOLDERS = frozenset({"src", "lib", "tests", "test", "pkg", "cmd", "internal", ".github"})
+_PROJECT_FOLDERS = frozenset(
+    {"src", "lib", "tests", "test", "testing", "pkg", "cmd", "internal", "changelog", ".github"}
+)
 
-# A word of a name, between punctuation or digits.
-_START, _END = r"(?<![a-z])(?:", r")(?![a-z])"
-_THROWAWAY = re.compile(rf"{_START}repro|reproduc(?:e|er|tion|ing)|scratch|mwe|mcve{_END}")
-_TRIAL_WORDS = "debug|verify|verification|tmp|temp|bug|issue|demo|minimal|poc|quick|simple|fix"
-_TRIAL = re.compile(f"{_START}{_TRIAL_WORDS}{_END}")
-_PROBE_WORDS = "tests?|testing|check|validate|inspect|investigate|explore|analy[sz]e|trace|probe"
-_PROBE = re.compile(f"{_START}{_PROBE_WORDS}|debug|verify|demo|bug|issue|bench|benchmark{_END}")
-_LOOSE_SCRATCH = re.compile(
-    f"{_START}{_TRIAL_WORDS}|{_PROBE_WORDS}|fixed|fixer|patch|patched|apply|update|modify|edit"
-    "|replace|replacement|insert|new|old|run|try|script|snippet|example|sample|dummy|fake|foo|bar"
-    f"|my|output|out|results?|notes|summary|final|conftest|pytest|pylintrc{_END}"
-    r"|^(?:my(?!py|sql)\w+|test\w*|\w\d*)\.|^(?:settings|conf|urls|manage)\.py|^index\.rst"
+
+def _any_word(*choices: str) -> re.Pattern[str]:
+    """Matches a whole word of a name, between punctuation or digits."""
+    return re.compile(f"(?<![a-z])(?:{'|'.join(choices)})(?![a-z])")
+
+
+_THROWAWAY = _any_word("repro|reproduc(?:e|er|tion|ing)|scratch|mwe|mcve")
+_TRIAL = _any_word("debug|verify|verification|tmp|temp|bug|issue|demo|minimal|poc|quick|fix")
+_PROBE = _any_word(
+    "tests?|testing|check|validate|inspect|investigate|explore|analy[sz]e|trace|probe",
+    "debug|verify|demo|bug|issue|bench|benchmark",
 )
-_SCRATCH_FOLDER = re.compile(
-    f"{_START}{_TRIAL_WORDS}|sandbox|playground|dummy|fake|foo|sample|example|my|backups?{_END}"
-    r"|^(?:my|test|tmp|demo)(?:app|proj|site|pkg|pack|mod|doc|dir|case|lib)|^tests?_|_tests?$"
-    r"|^(?:proj|project|polls|app\d|app_\w|[a-z])$|_(?:app|proj|project)$"
+_HELPER = _any_word("fixed|fixer|patch|patched|apply|modify|backup|orig|original")
+# Names that agents give to new files, and that a file in a project might have too.
+_CASUAL = _any_word(
+    "update|edit|replace|replacement|insert|new|old|run|try|script|snippet|simple|final|notes",
+    "example|sample|dummy|fake|foo|bar|my|mod|module|output|out|results?|summary|conftest",
+    r"^my(?!py|sql)\w+|^test\w+|^[a-z]\d*(?=\.)",
 )
+_TRIAL_FOLDER = re.compile(
+    r"^(?:my|test|tmp|temp|demo|dummy)[_-]?(?:app|proj|site|doc|dir|case|env)"
+    r"|^(?:tmp|temp|test|demo|bug|issue)(?:[_\d-]|$)(?<!^test)|^(?:sandbox|playground|backups?)$"
+)
+_CASUAL_FOLDER = re.compile(r"^(?:proj|project|polls|app\d|app_\w)$|_(?:app|proj|project|test)$")
+# A project that needs these has them already, so a new one starts a trial app or a trial manual.
+_TRIAL_APP_FILE = re.compile(
+    r"(?:[^/]+/){0,2}(?:(?:settings|conf|manage)\.py|index\.rst)"
+    r"|(?:[^/]+/)?(?:models|urls|apps)\.py|(?:admin|forms|views)\.py"
+)
+_UNKNOWN_PART = re.compile(r"\$(?!\w*(?:tmp|temp(?!l)))\w*")
 _TEST_FOLDER = re.compile(r"(?:^|/)(?:tests?|testing|specs?|__tests__)/")
 
 
@@ -102,16 +116,22 @@ def is_probe(path: str) -> bool:
 
 
 def is_scratch(path: str, exists: bool) -> bool:
-    """Whether the name is a scratch file's. Projects have a `debug.py` too, if deeper down."""
-    *folders, name = (path := path.lower()).split("/")
-    if _THROWAWAY.search(path):
+    """Whether the name is a scratch file's. It takes more to say so of a file that `exists`."""
+    path = _UNKNOWN_PART.sub("$", path.lower())
+    top, *below = path.split("/")
+    if _THROWAWAY.search(path) or path.startswith(("$tmp", "$temp")):
         return True
-    if not folders:
-        return bool(_LOOSE_SCRATCH.search(name)) and not is_project_file(name)
-    if _SCRATCH_FOLDER.search(folders[0]):
+    if not exists and _TRIAL_APP_FILE.fullmatch(path):
+        return True
+    if not below:
+        signs = (_TRIAL, _PROBE, _HELPER) if exists else (_TRIAL, _PROBE, _HELPER, _CASUAL)
+        return any(sign.search(top) for sign in signs) and not is_project_file(top)
+    if _TRIAL_FOLDER.search(top):
         return True
     if exists:
         return False
+    if _TRIAL.search(top) or _CASUAL_FOLDER.search(top):
+        return True
     if is_test(path):
-        return bool(_TRIAL.search(name) or any(map(_TRIAL.search, folders[1:])))
-    return name.startswith(("test_", "debug_", "verify_", "tmp_", "temp_")) and name.endswith(".py")
+        return any(map(_TRIAL.search, below))
+    return below[-1].startswith(("test_", "debug_", "verify_", "tmp_", "temp_")) and ".py" in path

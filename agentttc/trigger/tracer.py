@@ -2,16 +2,17 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from agentttc.actions import Action
+from agentttc.trigger.memory import Memory, Trace
 from agentttc.trigger.parse import Program, Tool, effects_of
-from agentttc.trigger.project import Trace
 
 logger = logging.getLogger(__name__)
 
 _MAX_KEPT = 100_000  # Actions and the paths in them.
+_MAX_STEPS = 64
 _UP_TO_LAST_BREAK = re.compile(r".*(?:(?<!\\)[\n;]|&&|\|\|)", re.DOTALL)
 
 
@@ -22,9 +23,21 @@ class Tracer:
         self._programs, self._tools, self._roots = programs, tools, roots
         self._kept: dict[int, Trace] = {}
         self._weight = 0
+        self._steps: dict[int, tuple[list[Action], Memory]] = {}
 
-    def recall(self, history: Iterable[Action]) -> Iterator[Trace]:
-        return map(self.trace, history)
+    def recall(self, history: Iterable[Action]) -> Memory:
+        """Every chunk and candidate of a step brings the same actions, so they are summed once."""
+        if not (actions := list(history)):
+            return Memory()
+        known, memory = self._steps.get(id(actions[-1]), ([], Memory()))
+        if known != actions:
+            memory = Memory()
+            for action in actions:
+                memory.learn(self.trace(action))
+            if len(self._steps) >= _MAX_STEPS:
+                self._steps = {}
+            self._steps[id(actions[-1])] = actions, memory
+        return memory.copy()
 
     def trace(self, action: Action, partial: bool = False) -> Trace:
         """Never raises: an action that cannot be read gets an empty trace that says why."""

@@ -53,6 +53,7 @@ def call(shell: "Shell", words: Sequence[str], stdin: Stream) -> Stream:
             _patch(this)
         case "tee" if arguments.writes:
             append = not arguments.options.keys().isdisjoint(("-a", "--append"))
+            stdin = Stream(arguments.script) if arguments.script else stdin
             for word in arguments.operands:
                 save(shell, shell.path(word), stdin, append)
             return stdin

@@ -50,6 +50,8 @@ class Effects:
     """Files read before the action wrote them."""
     contents: dict[str, str | None] = field(default_factory=dict)
     """Every file written, with its last content where that is known."""
+    generated: set[str] = field(default_factory=set)
+    """The files among them that Python code writes."""
     ran: set[str] = field(default_factory=set)
     trouble: str = ""
     """Why the action was not followed to its end."""
@@ -95,7 +97,7 @@ class Effects:
 
 def resolve(cwd: str, path: str) -> str:
     """The normal form of `path`, or "" if no file could have that name."""
-    if not path or len(cwd) + len(path) > MAX_PATH or "\n" in path:
+    if not path or len(cwd) + len(path) > MAX_PATH or not path.isprintable():
         return ""
     if path == "~" or path.startswith("~/"):
         path = HOME + path[1:]

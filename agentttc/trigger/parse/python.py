@@ -8,7 +8,7 @@ from collections.abc import MutableMapping, Sequence
 from typing import TYPE_CHECKING
 
 from agentttc.trigger.parse.effects import UNKNOWN
-from agentttc.trigger.parse.python_calls import Calls, Value, is_known, text
+from agentttc.trigger.parse.python_calls import NAMELESS, Calls, Value, is_known, text
 from agentttc.trigger.parse.python_source import statements
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ _MAY_WRITE = re.compile(
 )
 _MAX_ITERATIONS = 8
 _MAX_CALLS = 16
+_MAX_JOINED = 2048
 _NODE_COST = 4
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -93,7 +94,8 @@ class _Walker:
     def bind(self, target: ast.expr | None, value: Value) -> None:
         match target:
             case ast.Name(name) | ast.Attribute(ast.Name("self"), name):
-                self.names[name] = value
+                named = value.replace(NAMELESS, UNKNOWN + name) if isinstance(value, str) else value
+                self.names[name] = named
             case ast.Tuple(parts) | ast.List(parts):
                 values = value if isinstance(value, list) and len(value) == len(parts) else None
                 for index, part in enumerate(parts):
@@ -115,7 +117,7 @@ class _Walker:
 
     def value(self, node: ast.expr) -> Value:
         value = self._value(node)
-        self.shell.effects.spend(_NODE_COST + (len(value) // 8 if isinstance(value, str) else 0))
+        self.shell.effects.spend(_NODE_COST + (len(value) // 16 if isinstance(value, str) else 0))
         return value
 
     def _value(self, node: ast.expr) -> Value:
@@ -144,6 +146,8 @@ class _Walker:
             case ast.Dict(keys, values):
                 pairs = zip(keys, values, strict=True)
                 return {text(self.value(key)): self.value(item) for key, item in pairs if key}
+            case ast.Subscript(ast.Attribute(attr="environ"), index):
+                return self.shell.variables.get(text(self.value(index)))
             case ast.Subscript(owner, index):
                 return _item(self.value(owner), index)
             case ast.ListComp(item, loops) | ast.GeneratorExp(item, loops):
@@ -170,7 +174,8 @@ class _Walker:
                 result = text(result).replace("%s", text(first), 1)
             else:
                 result = None
-            self.shell.effects.spend(len(text(result)) // 64)
+            if len(text(result)) > _MAX_JOINED:
+                result = None
         return result
 
     def call(self, node: ast.Call) -> Value:

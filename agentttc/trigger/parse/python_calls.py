@@ -17,10 +17,13 @@ class _Handle:
 
     path: str
     index: int
+    lines: int
 
 
 Value: TypeAlias = "str | list[Value] | dict[str, Value] | _Handle | None"
 Named: TypeAlias = "dict[str, Value]"
+
+NAMELESS = f"{UNKNOWN}unnamed"
 
 _MODULES = frozenset(
     {"codecs", "fileinput", "glob", "io", "os", "pathlib", "re", "shutil", "subprocess"}
@@ -45,7 +48,7 @@ _SPAWNS = frozenset({"system", "popen", "run", "call", "check_call", "check_outp
 def text(value: Value) -> str:
     if isinstance(value, _Handle):
         return value.path
-    return value if isinstance(value, str) else f"{UNKNOWN}value"
+    return value if isinstance(value, str) else NAMELESS
 
 
 def is_known(value: Value) -> bool:
@@ -83,6 +86,8 @@ class Calls:
             self._write(first, _ON_PATHS[base])
         elif module in ("os", "shutil") and base in _TRANSFERS and len(values) > 1:
             self.shell.call([_TRANSFERS[base], text(first), text(values[1])], NOTHING)
+        elif name in ("os.getenv", "os.environ.get"):
+            return self.shell.variables.get(text(first))
         elif name == "os.chdir":
             self.shell.call(["cd", text(first)], NOTHING)
         elif name == "os.path.dirname":
@@ -109,7 +114,7 @@ class Calls:
             case "open":
                 return self._open(owner, values, named)
             case "read_text" | "read_bytes":
-                self.effects.read(self.shell.path(owner))
+                self._read(owner)
             case "write_text" | "write_bytes":
                 self._fill(self._write(owner, "output"), first)
             case "replace" if len(values) > 1:
@@ -134,33 +139,42 @@ class Calls:
         mode = rest[0] if rest else named.get("mode")
         letters = text(mode) if is_known(mode) else "r"
         if "r" in letters:
-            self.effects.read(self.shell.path(text(path)))
+            self._read(path)
         if not set(letters) & set("wax+"):
             return None
         return self._write(path, "append" if "a" in letters else "output")
 
+    def _read(self, path: Value) -> None:
+        if NAMELESS not in text(path):  # Two of these need not be one file.
+            self.effects.read(self.shell.path(text(path)))
+
     def _write(self, path: Value, kind: Kind) -> _Handle | None:
-        index, lines = len(self.effects.writes), 0
-        if kind in ("edit", "output", "append"):
-            lines = self.replaced_lines or self.literal_lines or 1
-            self.replaced_lines = self.literal_lines = 0
-        self.effects.add(self.shell.path(text(path)), kind, lines)
-        return _Handle(text(path), index) if len(self.effects.writes) > index else None
+        index = len(self.effects.writes)
+        handle = _Handle(text(path), index, self._take_lines())
+        lines = max(handle.lines, 1) if kind in ("edit", "output", "append") else 0
+        self.effects.add(self.shell.path(handle.path), kind, lines)
+        return handle if len(self.effects.writes) > index else None
+
+    def _take_lines(self) -> int:
+        lines = self.replaced_lines or self.literal_lines
+        self.replaced_lines = self.literal_lines = 0
+        return lines
 
     def _fill(self, handle: _Handle | None, content: Value) -> None:
-        """Text that the code spells out makes the file the agent's writing, not mere output."""
-        if handle is None or not is_known(content):
+        if handle is None:
             return
         write = self.effects.writes[handle.index]
-        if write.kind != "edit":
+        handle.lines += self._take_lines()
+        write = write._replace(lines=max(handle.lines, 1))
+        # Text that the code spells out makes the file the agent's writing, not mere output.
+        if is_known(content) and write.kind != "edit":
             whole = (write.content or "") + text(content)
             self.effects.spend(len(text(content)) + len(whole) // 64)
             kind: Kind = "append" if write.kind == "append" else "write"
-            lines = count_lines(text(content)) + (write.lines if write.content else 0)
-            self.effects.writes[handle.index] = write._replace(
-                kind=kind, content=whole, lines=lines
-            )
+            write = write._replace(kind=kind, content=whole, lines=count_lines(whole))
             self.effects.contents[write.path] = whole
+            self.effects.generated.add(write.path)
+        self.effects.writes[handle.index] = write
 
     def _spawn(self, command: Value, named: Named) -> None:
         shell = self.shell.subshell()

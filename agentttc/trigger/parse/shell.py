@@ -35,7 +35,7 @@ class Shell:
         script = syntax.parse(command)
         outer, self.heredocs = self.heredocs, script.heredocs
         before = len(self.effects.writes)
-        stdout = self._run(script.root, stdin)
+        stdout = self._each(script.roots, stdin)
         self.heredocs = outer
         if len(self.effects.writes) == before:
             salvage(self, command, script.broken)

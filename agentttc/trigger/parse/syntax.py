@@ -20,11 +20,14 @@ _SHIFT = "\ue000"  # Stands in for every other `<<`, so that the grammar never m
 _HEREDOC = r"""<<(?P<tabs>-?)[ \t]*(?P<tag>'[^'\n]*'|"[^"\n]*"|\\?[\w.!@%+-]+)"""
 _IN_CODE = re.compile(
     rf"""\\.|\$'(?:[^'\\]|\\.)*+'?|'[^']*'?|(?<![^\s;&|(])\#[^\n]*|\(\([^()\n]*\)\)"""
-    rf"""|<<<|{_HEREDOC}|["()\n]""",
+    rf"""|<<<|{_HEREDOC}|&&|["()\n<>|&;$`{{\[]""",
     re.DOTALL,
 )
-_IN_QUOTES = re.compile(r'\\.|\$\(|"', re.DOTALL)
+_IN_QUOTES = re.compile(r'\\.|\$\(|["$`]', re.DOTALL)
 _MAX_DEPTH = 100
+# The grammar's error recovery is quadratic, so a long script is parsed in parts.
+_OPERATORS_IN_PART = 1000
+_MAX_OPERATORS = 4000
 
 
 class Heredoc(NamedTuple):
@@ -33,16 +36,17 @@ class Heredoc(NamedTuple):
 
 
 class Script(NamedTuple):
-    root: Node
+    roots: list[Node]
     heredocs: list[Heredoc]
     broken: bool
 
 
 def parse(command: str) -> Script:
-    code, heredocs, closers = _lift(command.replace("\r\n", "\n"))
-    source = (code + closers).replace("<<", _SHIFT).encode(errors="replace")
-    root = Parser(_BASH).parse(source).root_node
-    return Script(root, heredocs, bool(closers) or root.has_error)
+    parts, heredocs, closers = _lift(command.replace("\r\n", "\n"))
+    parts[-1] += closers
+    sources = (part.replace("<<", _SHIFT).encode(errors="replace") for part in parts)
+    roots = [Parser(_BASH).parse(source).root_node for source in sources]
+    return Script(roots, heredocs, bool(closers) or roots[-1].has_error)
 
 
 def text_of(node: Node | None) -> str:
@@ -53,15 +57,19 @@ def decode(source: bytes) -> str:
     return source.decode(errors="replace").replace(_SHIFT, "<<")
 
 
-def _lift(text: str) -> tuple[str, list[Heredoc], str]:
-    """The code, its here-documents, and the quotes and brackets that it leaves open."""
+def _lift(text: str) -> tuple[list[str], list[Heredoc], str]:
+    """The code in parts, its here-documents, and the quotes and brackets that it leaves open."""
+    parts: list[str] = []
     pieces: list[str] = []
     heredocs: list[Heredoc] = []
     waiting: list[re.Match[str]] = []
     closers: list[str] = []
-    position = copied = 0
+    position = copied = operators = 0
     while match := (_IN_QUOTES if closers[-1:] == ['"'] else _IN_CODE).search(text, position):
         token, position = match[0], match.end()
+        operators += token[0] not in "\\'#"
+        if operators > _MAX_OPERATORS:
+            raise TooComplexError("too many operators in one statement")
         if closers[-1:] == [token]:
             closers.pop()
         elif token in ('"', "(", "$("):
@@ -83,8 +91,11 @@ def _lift(text: str) -> tuple[str, list[Heredoc], str]:
                 heredoc, position = _read_body(text, position, opener)
                 heredocs.append(heredoc)
             copied, waiting = position, []
+        if operators > _OPERATORS_IN_PART and token in ("\n", ";", "&&") and not closers:
+            parts.append("".join([*pieces, text[copied:position]]).removesuffix("&&"))
+            pieces, copied, operators = [], position, 0
     heredocs += [Heredoc("", False)] * len(waiting)
-    return "".join([*pieces, text[copied:]]), heredocs, "".join(reversed(closers))
+    return [*parts, "".join([*pieces, text[copied:]])], heredocs, "".join(reversed(closers))
 
 
 def _read_body(text: str, start: int, opener: re.Match[str]) -> tuple[Heredoc, int]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from agentttc.settings import Settings
-from agentttc.trigger.parse.effects import changed_lines
+from agentttc.trigger.parse.effects import UNKNOWN, changed_lines
 from agentttc.trigger.parse.patches import apply_patch, is_patch
 from agentttc.trigger.parse.python import run_python
 from agentttc.trigger.parse.shell import Shell
@@ -100,6 +100,8 @@ def call(shell: Shell, tool: Tool, arguments: Mapping[str, Any]) -> None:
         case "write":
             effects.add(path, "write", content=_string(arguments, tool.text, *_WHOLE))
         case "edit":
+            # Some editors change whichever file is open.
+            path = path or f"{UNKNOWN}file"
             effects.add(path, "edit", sum(_lines(tool, edit) for edit in _edits(arguments)))
         case "delete":
             effects.add(path, "delete")
