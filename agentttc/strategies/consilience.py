@@ -5,7 +5,8 @@ from typing import Literal
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from agentttc.pool import Pool
-from agentttc.strategies.scored import ByConfidence, Curve
+from agentttc.strategies.prune import Prune, Pruner
+from agentttc.strategies.scored import ByConfidence, Curve, Cutter
 
 
 class Consilience(ByConfidence):
@@ -14,12 +15,16 @@ class Consilience(ByConfidence):
     # Below 1, a share of the segment; otherwise a number of tokens.
     window: PositiveFloat = 0.2
     skip: float = Field(default=0.05, ge=0, lt=1)
+    prune: Prune | None = None
 
     def windows(self, length: int) -> tuple[int, int]:
         """Where the opening window starts, and the width of both windows."""
         start = min(_share(self.skip, length), length - 1)
         width = _share(self.window, length) if self.window < 1 else int(self.window)
         return start, max(1, min(width, (length - start) // 2))
+
+    def cutter(self, pool: Pool) -> Cutter:
+        return Pruner(self.prune, pool, self.windows) if self.prune else super().cutter(pool)
 
     def measure(self, confidence: Curve, pool: Pool) -> float:
         start, width = self.windows(len(confidence))

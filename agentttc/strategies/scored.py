@@ -5,7 +5,7 @@ only in rank order until one passes. That picks the winner that finishing them a
 """
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,9 @@ from agentttc.pool import Candidate, Pool
 from agentttc.strategies.base import Goal, Plan, Strategy, best_first, finish_all
 
 Curve = NDArray[np.float64]
+Cutter = Callable[[list[Candidate]], dict[int, str]]
+
+OUTRANKED = "outranked"
 
 
 class Scored(Strategy):
@@ -24,12 +27,13 @@ class Scored(Strategy):
     def score(self, pool: Pool, candidate: Candidate) -> bool:
         """Set the candidate's score if it is final, and say whether it is."""
 
-    def cut(self, pool: Pool, thinking: list[Candidate]) -> dict[int, str]:
-        """Candidates to drop before they have a score. This may change the winner."""
-        return {}
+    def cutter(self, pool: Pool) -> Cutter:
+        """Says which candidates to drop before they have a score. That may change the winner."""
+        return lambda thinking: {}
 
     def search(self, pool: Pool) -> Iterator[Plan]:
         scored: set[Candidate] = set()
+        cut = self.cutter(pool)
         while True:
             scored.update(c for c in pool.candidates if c not in scored and self.score(pool, c))
             if not self.think_first:
@@ -37,16 +41,13 @@ class Scored(Strategy):
                 continue
             alive = [c for c in pool.candidates if c.alive]
             thinking = [c for c in alive if c not in scored]
-            drop = self.cut(pool, thinking)
+            drop = cut(thinking)
             run = {c.index: _goal_to_score(pool, c) for c in thinking if c.index not in drop}
             contenders, outranked = _split_at_incumbent(best_first(scored.intersection(alive)))
             # Each rejection widens the front, so that a pool of duds is not finished one by one.
             width = 1 + sum(c.state in ("rejected", "failed") for c in scored)
             run |= {c.index: Goal.ACTION for c in contenders[:width]}
             yield Plan(run, drop | dict.fromkeys((c.index for c in outranked), OUTRANKED))
-
-
-OUTRANKED = "outranked"
 
 
 class ByConfidence(Scored):
