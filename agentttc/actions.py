@@ -73,9 +73,10 @@ def _calls(message: Message, decode: Callable[[str], Any]) -> list[Action]:
 
 def _has_required(arguments: Mapping[str, Any], schema: Mapping[str, Any]) -> bool:
     properties = schema.get("properties") or {}
+    # A property's schema may also be a bare `true`.
+    texts = {k for k, v in properties.items() if isinstance(v, dict) and v.get("type") == "string"}
     return all(
-        name in arguments
-        and (properties.get(name, {}).get("type") != "string" or isinstance(arguments[name], str))
+        name in arguments and (name not in texts or isinstance(arguments[name], str))
         for name in schema.get("required") or ()
     )
 

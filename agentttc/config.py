@@ -74,7 +74,7 @@ class TTCConfig(Settings):
         if not isinstance(section, dict) or "preset" not in section:
             return section
         own = dict(section)
-        return _merge(_read_section(_preset_file(str(own.pop("preset")))), own)
+        return merge(_read_section(_preset_file(str(own.pop("preset")))), own)
 
     @field_validator("scope", "filter", "engine", mode="before")
     @classmethod
@@ -135,8 +135,12 @@ def _preset_file(name: str) -> Path:
 
 
 def _read_section(path: Path) -> dict[str, Any]:
+    return section_in(read_yaml(path), path)
+
+
+def read_yaml(path: Path) -> Any:
     try:
-        section = yaml.safe_load(path.read_bytes())
+        return yaml.safe_load(path.read_bytes())
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}; check the path") from None
     except yaml.YAMLError as error:
@@ -145,6 +149,10 @@ def _read_section(path: Path) -> dict[str, Any]:
         place = f", line {mark.line + 1}" if mark else ""
         problem = getattr(error, "problem", None) or "save it as UTF-8 text"
         raise ConfigError(f"{path}{place} is not valid YAML: {problem}") from None
+
+
+def section_in(document: Any, path: Path) -> dict[str, Any]:
+    section = document
     for wrapper in ("model", "ttc"):
         if isinstance(section, dict) and wrapper in section:
             section = section[wrapper]
@@ -155,7 +163,7 @@ def _read_section(path: Path) -> dict[str, Any]:
     return {str(key): value for key, value in (section or {}).items()}
 
 
-def _merge(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+def merge(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     """`own` over `base`. Naming another strategy or trigger drops the former one's settings."""
     merged = base | own
     for key in base.keys() & own.keys():
@@ -163,5 +171,5 @@ def _merge(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
         if isinstance(new, dict) and isinstance(old := named(old), dict):
             new = named(new)
             if new.get("name", old.get("name")) == old.get("name"):
-                merged[key] = _merge(old, new)
+                merged[key] = merge(old, new)
     return merged

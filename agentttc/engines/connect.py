@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import aiohttp
 
@@ -76,13 +77,18 @@ def server_at(endpoint: Endpoint, config: TTCConfig, rank: str | None = None) ->
 async def connect(model: str, endpoints: Sequence[Endpoint], config: TTCConfig) -> list[Replica]:
     """Every replica of the model. A connection that failed is tried again on the next call."""
     known = _current().replicas
+
+    def forget_if_failed(key: object, task: asyncio.Task[list[Replica]]) -> None:
+        if task.cancelled() or task.exception():
+            del known[key]
+
     replicas = []
     for endpoint in [None] if config.engine == "local" else endpoints:
         transport = (config.engine, config.timeout, config.retries, config.limits.in_flight)
         key = (model, endpoint, transport) if endpoint else (model, config.local)
-        task = known.get(key)
-        if task is None or (task.done() and (task.cancelled() or task.exception())):
+        if (task := known.get(key)) is None:
             task = known[key] = asyncio.create_task(_open(model, endpoint, config))
+            task.add_done_callback(partial(forget_if_failed, key))
         # Shielded, since other agents wait for the same task.
         replicas += task.result() if task.done() else await asyncio.shield(task)
     return replicas
