@@ -14,6 +14,7 @@ from agentttc.config import TTCConfig
 from agentttc.engines.base import ChatRequest, Extension, Prefix, Tokens
 from agentttc.engines.connect import Replica
 from agentttc.errors import CapabilityError, ServerUnavailableError, TTCError
+from agentttc.log.moves import Moves
 from agentttc.pool import Candidate, Pool
 from agentttc.reasoning import Boundary
 from agentttc.strategies import Goal, Plan
@@ -38,6 +39,8 @@ class Search:
         """`check` passes or rejects a candidate that has its message."""
         self.pool = pool
         self.cut: Cut | None = None
+        self.moves = Moves()
+        self.controller_seconds = 0.0
         self.draft_ended = asyncio.Event()
         self._boundary = boundary
         self._config = config
@@ -92,7 +95,7 @@ class Search:
                 "request's grammar or penalties forbid; remove them, or choose another strategy"
             )
         try:
-            for plan in self._config.strategy.search(self.pool):
+            for plan in self._timed(self._config.strategy.search(self.pool)):
                 self._apply(plan)
                 if self._observer:
                     self._observer(self.pool)
@@ -104,6 +107,13 @@ class Search:
             for task in self._tasks.values():
                 task.cancel()
             await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+
+    def _timed(self, plans: Iterator[Plan]) -> Iterator[Plan]:
+        asked = time.perf_counter()
+        for plan in plans:
+            self.controller_seconds += time.perf_counter() - asked
+            yield plan
+            asked = time.perf_counter()
 
     async def _wait(self) -> bool:
         """Wait for the pool to change. False if a limit came first."""
@@ -130,18 +140,15 @@ class Search:
 
     def _apply(self, plan: Plan) -> None:
         candidates = self.pool.candidates
-        for index in plan.fork:
-            candidates.append(_fork(candidates[index], len(candidates)))
-        for index, reason in plan.drop.items():
-            if index:  # The draft is the fallback, so it always runs to its end.
-                candidates[index].state, candidates[index].note = "dropped", reason
+        rearrange(self.pool, plan)
+        self.moves.note(self.pool, plan, self._prefix.resumable)
         for candidate, task in self._tasks.items():
             paused = self._prefix.resumable and candidate.index not in plan.run
             if (paused or candidate.state == "dropped") and not task.cancelling():
                 task.cancel()
         for index, goal in plan.run.items():
             candidate = candidates[index]
-            if index and candidate not in self._tasks and not _reached(candidate, goal):
+            if index and candidate not in self._tasks and not reached(candidate, goal):
                 self._start(candidate, goal)
 
     def _start(self, candidate: Candidate, goal: Goal) -> None:
@@ -209,7 +216,17 @@ def describe(error: BaseException) -> str:
     return str(error) if isinstance(error, TTCError) else f"{type(error).__name__}: {error}"
 
 
-def _reached(candidate: Candidate, goal: Goal) -> bool:
+def rearrange(pool: Pool, plan: Plan) -> None:
+    """Make the plan's forks and drops."""
+    candidates = pool.candidates
+    for index in plan.fork:
+        candidates.append(_fork(candidates[index], len(candidates)))
+    for index, reason in plan.drop.items():
+        if index:  # The draft is the fallback, so it always runs to its end.
+            candidates[index].state, candidates[index].note = "dropped", reason
+
+
+def reached(candidate: Candidate, goal: Goal) -> bool:
     if candidate.state != "open":
         return True
     if candidate.tokens.finish:

@@ -99,6 +99,8 @@ class Recorder:
         if fanned_out := self._fanout.started_at:
             seconds.fanout = seconds.total - draft
             seconds.head_start = max(0.0, self._started + draft - fanned_out)
+        if search := self._fanout.search:
+            seconds.controller = search.controller_seconds
         return seconds
 
     def _pool(self, search: Search) -> PoolRecord:
@@ -111,6 +113,7 @@ class Recorder:
             why=self._why(search),
             cut=search.cut,
             candidates=[self._candidate(pool, candidate) for candidate in pool.candidates],
+            moves=search.moves.records,
         )
 
     def _why(self, search: Search) -> str:

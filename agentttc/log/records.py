@@ -37,6 +37,8 @@ class Seconds(BaseModel):
     fanout: float = 0.0
     # How long before the draft's end the siblings started.
     head_start: float = 0.0
+    # What the strategy spent on deciding.
+    controller: float = 0.0
 
 
 class Prompt(BaseModel):
@@ -69,6 +71,18 @@ class CandidateRecord(BaseModel):
     actions: list[tuple[str, dict[str, Any]]] = []
 
 
+class MoveRecord(BaseModel):
+    kind: Literal["start", "pause", "resume", "fork", "drop"]
+    candidate: int
+    # The candidate's length then, inherited tokens included.
+    tokens: int
+    # Since the search began.
+    seconds: float
+    # Of a fork, which stands for the child's start.
+    parent: int | None = None
+    reason: str | None = None
+
+
 class PoolRecord(BaseModel):
     # The `ttc` settings that decide a search: n, strategy, trigger, scope, filter and so on.
     settings: dict[str, Any]
@@ -78,6 +92,8 @@ class PoolRecord(BaseModel):
     why: str
     cut: Literal["deadline", "stall", "tokens"] | None = None
     candidates: list[CandidateRecord]
+    # What the search did to the siblings, in order.
+    moves: list[MoveRecord] = []
 
 
 class StepRecord(BaseModel):
