@@ -1,0 +1,33 @@
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def command(
+    folders: Annotated[
+        list[Path],
+        typer.Argument(metavar="DIR...", help="Folders from `run`, `grade` or stock mini."),
+    ],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    html: Annotated[
+        Path | None, typer.Option(help="Where the page goes.", show_default="DIR/report.html")
+    ] = None,
+    baseline: Annotated[
+        str, typer.Option(help="The arm to compare with.", show_default="baseline, or the first")
+    ] = "",
+    gpus: Annotated[
+        float | None, typer.Option(min=0, help="GPUs in all servers.", show_default="the run's")
+    ] = None,
+) -> None:
+    """Compare arms: resolve rates, costs, and whether a difference is more than noise."""
+    from agentttc.harness.report import build_report, print_report, save_page
+
+    report = build_report(folders, baseline, gpus)
+    if as_json:
+        print(json.dumps(asdict(report)))
+    else:
+        print_report(report)
+    save_page(report, html or folders[0] / "report.html")

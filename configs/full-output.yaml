@@ -1,0 +1,4 @@
+# For models that barely think: score each candidate's whole reply, action included.
+n: 32
+strategy: consilience
+scope: full

@@ -1,0 +1,59 @@
+# Starts vLLM, then compares the arms on it. See docs/docker.md.
+#   MODEL=openai/gpt-oss-120b docker compose -f docker/compose.yaml up --build
+name: agentttc
+
+# What every service on our own image shares.
+x-agentttc: &agentttc
+  build:
+    context: ..
+    dockerfile: docker/Dockerfile
+  init: true
+  environment:
+    - HF_TOKEN
+    - VLLM_API_KEY
+  depends_on:
+    vllm:
+      condition: service_healthy
+
+services:
+  vllm:
+    build:
+      context: ..
+      dockerfile: docker/vllm.Dockerfile
+    command: >-
+      ${MODEL:?name the model in MODEL}
+      --enable-scale-out --enable-prefix-caching --enable-prompt-tokens-details
+      --enable-auto-tool-choice --tensor-parallel-size ${GPUS:-1}
+      ${VLLM_FLAGS:---tool-call-parser openai}
+    environment:
+      - HF_TOKEN
+      - VLLM_API_KEY
+    ports:
+      - 127.0.0.1:8000:8000
+    ipc: host
+    volumes:
+      - huggingface:/root/.cache/huggingface
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - {driver: nvidia, count: all, capabilities: [gpu]}
+    healthcheck:
+      test: [CMD, python3, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/health')"]
+      interval: 10s
+      start_period: 2h  # The first start downloads the weights.
+
+  harness:
+    <<: *agentttc
+    command: >-
+      run --model ${MODEL} --base-url http://vllm:8000/v1 --gpus ${GPUS:-1}
+      --out runs/${RUN:-first} ${RUN_FLAGS:---slice 0:10}
+    stop_grace_period: 1m
+    volumes:
+      # Task containers are the host's, beside this one. They get neither this socket nor a network.
+      - ${DOCKER_SOCKET:-/var/run/docker.sock}:/var/run/docker.sock
+      - ../runs:/work/runs
+      - huggingface:/root/.cache/huggingface
+
+volumes:
+  huggingface:

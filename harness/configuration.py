@@ -1,0 +1,163 @@
+"""What every arm of a run shares (prompts, limits, sampling, environment), and what it does not."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from minisweagent.agents.default import AgentConfig
+from minisweagent.config import builtin_config_dir, get_config_from_spec
+from minisweagent.environments import get_environment_class
+from minisweagent.utils.serialize import recursive_merge
+
+from agentttc.adapters.mini import TTCModel, TTCTextModel
+from agentttc.config import TTCConfig, explained, load_config
+from agentttc.errors import ConfigError
+from agentttc.harness.environment import SandboxConfig
+from agentttc.secrets import redact
+
+logger = logging.getLogger(__name__)
+
+_SECTIONS = ("agent", "environment", "model", "run")
+_ADDRESSES = ("base_url", "api_base", "api_key")
+_OUR_DEFAULTS = {
+    "agent": {"cost_limit": 0},
+    "environment": {"env": {"BASH_ENV": "/root/.bashrc"}},  # mini sets it for tool calls only.
+}
+# No network; a process namespace, so that a timeout kills children; the image's own /root.
+_APPTAINER_FLAGS = "--contain --cleanenv --fakeroot --pid --net --network=none --no-mount=home,tmp"
+
+
+@dataclass(frozen=True)
+class Setup:
+    """mini-swe-agent's configuration, less the `ttc` section."""
+
+    agent: dict[str, Any]
+    environment: dict[str, Any]
+    model: dict[str, Any]
+    run: dict[str, Any]
+    text: bool
+    urls: list[str]
+
+    @property
+    def uses_docker(self) -> bool:
+        return bool(self.environment["environment_class"] == "docker")
+
+    def settings(self) -> dict[str, Any]:
+        """All that bears on a result: not where the servers are, nor their keys."""
+        model = _without(self.model, _ADDRESSES)
+        model["model_kwargs"] = _without(model.get("model_kwargs") or {}, _ADDRESSES)
+        shared = {"agent": self.agent, "environment": self.environment, "run": self.run}
+        return dict(redact(shared | {"model": model, "text": self.text}))
+
+    def new_model(self, ttc: TTCConfig, url: str | None, **request: Any) -> TTCModel:
+        settings = recursive_merge(self.model, {"model_kwargs": request})
+        return (TTCTextModel if self.text else TTCModel)(**settings, base_url=url, ttc=ttc)
+
+
+def load_setup(
+    model: str, urls: Sequence[str], specs: Sequence[str], text: bool, environment: str
+) -> Setup:
+    """mini's own SWE-bench configuration, and then each of `specs` over it."""
+    given = recursive_merge(*map(_read_spec, specs))
+    model_class = str(given.get("model", {}).pop("model_class", "TTCModel")).rpartition(".")[2]
+    if model_class not in ("TTCModel", "TTCTextModel"):
+        raise ConfigError("--config: every arm uses our model class; remove model.model_class")
+    if "ttc" in given.get("model", {}):
+        raise ConfigError("--config is shared by all arms; give model.ttc in --arms instead")
+    text = text or model_class == "TTCTextModel"
+    stock = builtin_config_dir / "benchmarks" / f"swebench{'_backticks' * text}.yaml"
+    config = recursive_merge({"run": {}}, get_config_from_spec(stock), _OUR_DEFAULTS, given)
+
+    if unknown := config["agent"].keys() - (AgentConfig.model_fields.keys() - {"output_path"}):
+        raise ConfigError(f"--config: unknown setting agent.{min(unknown)}")
+    with explained(AgentConfig, "agent"):
+        AgentConfig(**config["agent"])
+
+    model_class_ = TTCTextModel if text else TTCModel
+    with explained(model_class_.config_class, "model"):
+        checked = model_class_.config_class(**config["model"] | {"model_name": model})
+    found = list(urls) or checked.server_url or []
+    urls = [found] if isinstance(found, str) else found
+    # The key is looked up here, since the nodes of a cluster lack this shell's variables.
+    key = checked.model_copy(update={"base_url": urls}).server_key
+    return Setup(
+        agent=config["agent"],
+        environment=_checked_environment(config["environment"], environment),
+        model=_without(config["model"], ["base_url"]) | {"model_name": model, "api_key": key},
+        run=config["run"],
+        text=text,
+        urls=urls,
+    )
+
+
+def load_arms(sources: Sequence[str]) -> dict[str, TTCConfig]:
+    """Each arm, named after its preset or its file."""
+    arms: dict[str, TTCConfig] = {}
+    for source in sources:
+        config, path = load_config(source), Path(source)
+        name = re.sub(r"[^\w.+-]|^\.", "_", path.stem) if path.is_file() else source.lower()
+        if name in arms:
+            raise ConfigError(f"two arms are named {name}; list each once, or rename a file")
+        if path.is_file() and (ignored := _beside_ttc(yaml.safe_load(path.read_bytes()))):
+            logger.warning(
+                "%s: an arm is only a `ttc` section, so this is ignored: %s. "
+                "Settings for all arms go in --config.",
+                source,
+                ", ".join(ignored),
+            )
+        arms[name] = config.model_copy(update={"log": None})
+    if not arms:
+        raise ConfigError("--arms names no arm; try --arms baseline,consilience")
+    return arms
+
+
+def _beside_ttc(content: Any) -> list[str]:
+    if not (isinstance(content, dict) and content.keys() & {"model", "ttc"}):
+        return []
+    model = content["model"] if isinstance(content.get("model"), dict) else {}
+    return [*_without(content, ["model", "ttc"]), *_without(model, ["ttc", "model_class"])]
+
+
+def _read_spec(spec: str) -> dict[str, Any]:
+    shown = spec.partition("=")[0]  # What follows may be a key.
+    try:
+        is_file = "=" not in spec and Path(spec).is_file()
+        content = yaml.safe_load(Path(spec).read_bytes()) if is_file else get_config_from_spec(spec)
+    except (OSError, ValueError):
+        raise ConfigError(f"--config {shown} is neither a file nor KEY=VALUE") from None
+    except yaml.YAMLError as error:
+        line = f", line {mark.line + 1}," if (mark := getattr(error, "problem_mark", None)) else ""
+        raise ConfigError(f"--config {shown}{line} is not valid YAML") from None
+    content = content or {}
+    if not isinstance(content, dict) or not all(
+        name in _SECTIONS and isinstance(section, dict | None) for name, section in content.items()
+    ):
+        raise ConfigError(f"--config {shown} may hold only the sections {', '.join(_SECTIONS)}")
+    return {name: section for name, section in content.items() if section}
+
+
+def _checked_environment(settings: dict[str, Any], chosen: str) -> dict[str, Any]:
+    kind = chosen or settings["environment_class"]
+    settings = _without(settings, ["environment_class"])
+    if kind == "docker":
+        with explained(SandboxConfig, "environment"):
+            settings = SandboxConfig(**settings).model_dump(exclude={"image", "owner"})
+    elif kind in ("apptainer", "singularity"):
+        settings = {"executable": kind, "exec_args": _APPTAINER_FLAGS.split()} | settings
+        kind = "singularity"
+    else:
+        try:
+            name = get_environment_class(kind).__name__
+        except ValueError as error:
+            raise ConfigError(f"--environment: {error}") from None
+        if name in ("LocalEnvironment", "BubblewrapEnvironment"):
+            raise ConfigError(f"{kind} cannot run a task's image; use docker or apptainer")
+    return settings | {"environment_class": kind}
+
+
+def _without(settings: dict[str, Any], keys: Sequence[str]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key not in keys}

@@ -1,0 +1,29 @@
+"""Which settings differ between two nested configurations."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Difference:
+    setting: str
+    before: Any
+    after: Any
+
+    def __str__(self) -> str:
+        before, after = _brief(self.before), _brief(self.after)
+        return f"{self.setting}: " + ("edited" if before == after else f"{before} -> {after}")
+
+
+def differences(before: Any, after: Any, path: str = "") -> Iterator[Difference]:
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in before | after:
+            yield from differences(before.get(key), after.get(key), f"{path}.{key}".lstrip("."))
+    elif before != after:
+        yield Difference(path, before, after)
+
+
+def _brief(value: Any) -> str:
+    text = "unset" if value is None else " ".join(str(value).split())
+    return text if len(text) <= 60 else f"{text[:57]}..."

@@ -1,0 +1,84 @@
+"""The agent's shell: mini-swe-agent's Docker environment, on one of our containers."""
+
+import os
+from typing import Any
+
+from minisweagent.environments.docker import DockerEnvironment
+from pydantic import Field, PositiveFloat
+
+from agentttc.errors import ConfigError
+from agentttc.harness.containers import Container, Limits
+from agentttc.harness.images import ensure_image
+
+_USE_IMAGE = "use-image "
+
+
+class SandboxConfig(Limits):
+    image: str = ""
+    cwd: str = "/"
+    env: dict[str, str] = Field(default_factory=dict)
+    forward_env: list[str] = Field(default_factory=list)
+    timeout: PositiveFloat = 60
+    interpreter: list[str] = Field(default=["bash", "-c"])
+    network: bool = False
+    owner: str = "mini"
+
+
+class SandboxEnvironment(DockerEnvironment):
+    """No network, limited resources, no lifetime, and timeouts that kill.
+
+    `mini-extra swebench` gives the task's image to its own classes only. Pass it to this one with
+    `run.env_startup_command: "use-image {{ image }}"`.
+    """
+
+    config: Any
+    container: Container | None = None
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(config_class=SandboxConfig, **settings)
+
+    def _start_container(self) -> None:
+        config = self.config
+        if config.image:
+            self.container = Container(
+                config.image, limits=config, owner=config.owner, network=config.network
+            )
+            self.container_id = self.container.id
+
+    def execute(
+        self, action: dict[str, Any], cwd: str = "", *, timeout: float | None = None
+    ) -> dict[str, Any]:
+        command = action.get("command", "")
+        if self.container is None:
+            return self._use_image(command)
+        timeout = timeout or self.config.timeout
+        forwarded = {key: os.environ[key] for key in self.config.forward_env if key in os.environ}
+        output = self.container.run(
+            [*self.config.interpreter, command],
+            cwd=cwd or self.config.cwd,
+            env=forwarded | self.config.env,
+            timeout=timeout,
+        )
+        result = {"output": output.text, "returncode": output.exit_code, "exception_info": ""}
+        if output.exit_code is None:
+            message = f"The command timed out after {timeout:g} seconds and was killed."
+            result |= {"returncode": -1, "exception_info": message}
+        self._check_finished(result)
+        return result
+
+    def cleanup(self) -> None:
+        if self.container is not None:
+            self.container.remove()
+            self.container = self.container_id = None
+
+    def _use_image(self, command: str) -> dict[str, Any]:
+        if not command.startswith(_USE_IMAGE):
+            raise ConfigError(
+                "The environment has no container. Set environment.image, or under "
+                '`mini-extra swebench`, run.env_startup_command: "use-image {{ image }}".'
+            )
+        image = command.removeprefix(_USE_IMAGE).strip()
+        ensure_image(image)
+        self.config = self.config.model_copy(update={"image": image})
+        self._start_container()
+        return {"output": "", "returncode": 0, "exception_info": ""}

@@ -1,0 +1,52 @@
+"""The command-line options that `run`, `grade` and `pull` share."""
+
+from typing import Annotated
+
+from typer import Option
+
+_TASKS = "Tasks"
+_MACHINES = "Machines"
+
+Dataset = Annotated[
+    str, Option(help="`verified`, another Hub name, or a file.", rich_help_panel=_TASKS)
+]
+Split = Annotated[str, Option(help="The dataset's split.", rich_help_panel=_TASKS)]
+Ids = Annotated[str, Option(help="Only these tasks, separated by commas.", rich_help_panel=_TASKS)]
+Filter = Annotated[
+    str,
+    Option("--filter", help="Only ids that start with this regex.", rich_help_panel=_TASKS),
+]
+Slice = Annotated[
+    str, Option("--slice", help="Only these positions, such as 0:50.", rich_help_panel=_TASKS)
+]
+Workers = Annotated[
+    int, Option("--workers", "-w", min=1, help="Jobs at a time.", rich_help_panel=_MACHINES)
+]
+Ray = Annotated[
+    str,
+    Option(
+        metavar="ADDRESS", help="Spread the work over this Ray cluster.", rich_help_panel=_MACHINES
+    ),
+]
+Mirror = Annotated[
+    str,
+    Option(metavar="PREFIX", help="Pull images from this registry.", rich_help_panel=_MACHINES),
+]
+RemoveImages = Annotated[
+    bool,
+    Option(
+        "--remove-images",
+        help="Save disk: remove each image that we pulled once its task is graded.",
+        rich_help_panel=_MACHINES,
+    ),
+]
+GradeTimeout = Annotated[
+    float, Option(min=1, help="Seconds for one task's tests.", rich_help_panel="Grading")
+]
+GradeMemory = Annotated[
+    float, Option(min=0.05, help="GiB of memory for one task's tests.", rich_help_panel="Grading")
+]
+
+
+def comma_separated(*values: str) -> list[str]:
+    return [item.strip() for value in values for item in value.split(",") if item.strip()]

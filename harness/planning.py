@@ -1,0 +1,74 @@
+"""What a run folder has been asked to do. More can be added; nothing can be changed."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from agentttc.config import TTCConfig
+from agentttc.errors import ConfigError
+from agentttc.harness.configuration import Setup
+from agentttc.harness.differences import differences
+from agentttc.harness.files import some
+from agentttc.harness.folder import RunFolder
+from agentttc.harness.images import LOCAL_PREFIX
+from agentttc.harness.records import ArmPlan, Plan
+from agentttc.harness.tasks import Task
+
+_ANOTHER_FOLDER = "Undo that, or use another --out."
+
+
+@dataclass(frozen=True)
+class Experiment:
+    dataset: str
+    tasks: list[Task]
+    setup: Setup
+    arms: dict[str, TTCConfig]
+    repeats: int = 1
+
+
+def extended_plan(folder: RunFolder, experiment: Experiment) -> tuple[Plan, list[Task]]:
+    """The folder's plan and tasks, with the experiment added. Nothing is written."""
+    settings = _as_stored(experiment.setup.settings())
+    plan = folder.plan() or Plan(dataset=experiment.dataset, settings=settings)
+    if changed := _changes(plan.settings, settings):
+        raise ConfigError(
+            f"The settings that the arms of {folder.path} share ({', '.join(plan.arms)}) have "
+            f"changed: {changed}. {_ANOTHER_FOLDER}"
+        )
+    for name, ttc in experiment.arms.items():
+        wanted = ttc.model_dump(mode="json")
+        arm = plan.arms.setdefault(name, ArmPlan(ttc=wanted))
+        # Read as settings again, so that one added by a later release takes its default.
+        if changed := _changes(TTCConfig(**arm.ttc).model_dump(mode="json"), wanted):
+            raise ConfigError(
+                f"The arm {name} has changed since it ran in {folder.path}: {changed}. "
+                "Undo that, or give the new settings a file with another name."
+            )
+        for task in experiment.tasks:
+            arm.repeats[task.instance_id] = max(
+                experiment.repeats, arm.repeats.get(task.instance_id, 0)
+            )
+    tasks = _merged(folder.tasks(), experiment.tasks)
+    plan.local_images = any(task.image.startswith(LOCAL_PREFIX) for task in tasks)
+    return plan, tasks
+
+
+def _merged(known: Sequence[Task], given: Sequence[Task]) -> list[Task]:
+    tasks = {task.instance_id: task for task in known}
+    for task in given:
+        former = tasks.setdefault(task.instance_id, task)
+        if fields := [d.setting for d in differences(former.model_dump(), task.model_dump())]:
+            raise ConfigError(
+                f"The dataset's row for {task.instance_id} has changed since it was run "
+                f"({some(fields)}). {_ANOTHER_FOLDER}"
+            )
+    return list(tasks.values())
+
+
+def _changes(before: dict[str, Any], after: dict[str, Any]) -> str:
+    return some([str(difference) for difference in differences(before, after)])
+
+
+def _as_stored(settings: dict[str, Any]) -> Any:
+    return json.loads(json.dumps(settings, default=str))

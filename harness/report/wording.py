@@ -1,0 +1,140 @@
+"""A report in words and table cells, for both the terminal and the page."""
+
+from collections.abc import Callable
+from dataclasses import astuple
+from typing import Any
+
+from agentttc.harness.report.statistics import Estimate
+from agentttc.harness.report.summary import ArmSummary, Comparison
+
+Cell = Callable[[ArmSummary], str | None]
+Row = tuple[str, list[str]]
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def rate(estimate: Estimate) -> str:
+    return f"{estimate.value:.1%} ({estimate.low:.1%} to {estimate.high:.1%})"
+
+
+def points(estimate: Estimate) -> str:
+    value, low, high = (f"{100 * share:+.1f}" for share in astuple(estimate))
+    return f"{value} points ({low} to {high})"
+
+
+def tokens(estimate: Estimate | None) -> str | None:
+    return "{:,.0f} ({:,.0f} to {:,.0f})".format(*astuple(estimate)) if estimate else None
+
+
+def headline(comparison: Comparison) -> str:
+    finding = {
+        "better": "This gain is more than noise",
+        "worse": "This loss is more than noise",
+        "noise": "This is within noise",
+        "incomplete": "The run is incomplete, so draw no conclusion yet",
+    }[comparison.finding]
+    ratio = comparison.wall_clock_ratio
+    cost = f", at {ratio:.2f}x the wall-clock" if ratio else ""
+    return (
+        f"{comparison.arm} against {comparison.baseline}: {points(comparison.difference)}{cost}. "
+        f"{finding}."
+    )
+
+
+def evidence(comparison: Comparison) -> str:
+    p_value = "p < 0.001" if comparison.p_value < 0.001 else f"p = {comparison.p_value:.3f}"
+    detectable = comparison.detectable_difference
+    power = "There are too few tasks to detect any difference."
+    if detectable is not None:
+        power = f"This run could detect a difference of {100 * detectable:.1f} points or more."
+    return (
+        f"Tasks in both arms: {comparison.tasks}; gained: {len(comparison.gained)}; "
+        f"lost: {len(comparison.lost)}; {p_value}. {power}"
+    )
+
+
+def tables(arms: list[ArmSummary]) -> dict[str, list[Row]]:
+    """Each section's rows, with a cell for each arm. Rows that no arm can fill are left out."""
+    reasons = dict.fromkeys(reason for arm in arms for reason in arm.exit_reasons)
+    sections = _SECTIONS | {"Exit reasons": {reason: _exits(reason) for reason in reasons}}
+    filled = {
+        title: [
+            (label, [cell(arm) or "-" for arm in arms])
+            for label, cell in rows.items()
+            if any(map(cell, arms))
+        ]
+        for title, rows in sections.items()
+    }
+    return {title: rows for title, rows in filled.items() if rows}
+
+
+def _count(name: str) -> Cell:
+    return lambda arm: f"{arm.counts[name]:,}" if arm.counts[name] else None
+
+
+def _exits(reason: str) -> Cell:
+    return lambda arm: f"{arm.exit_reasons.get(reason, 0):,}"
+
+
+def _mean_time(part: str) -> Cell:
+    return lambda arm: duration(arm.episode_seconds[part]) if arm.episode_seconds else None
+
+
+def _total(name: str) -> Cell:
+    return lambda arm: f"{arm.activity[name]:,}" if arm.activity else None
+
+
+def _of_fan_outs(describe: Callable[[dict[str, Any]], str]) -> Cell:
+    return lambda arm: describe(arm.activity) if arm.activity and arm.activity["fan_outs"] else None
+
+
+def _share(name: str, whole: str = "fan_outs") -> Cell:
+    return _of_fan_outs(lambda sums: f"{sums[name]:,} of {sums[whole]:,}" if sums[whole] else "")
+
+
+def _gpu_hours(arm: ArmSummary) -> str | None:
+    if arm.gpu_hours is None:
+        return None
+    hours = f"{arm.gpu_hours:,.1f}" if arm.gpu_hours >= 1 else f"{arm.gpu_hours:.2g}"
+    return f"{hours} (at --gpus {arm.gpus:.3g})"
+
+
+_SECTIONS: dict[str, dict[str, Cell]] = {
+    "Results": {
+        "Resolve rate (95% interval)": lambda arm: rate(arm.resolve_rate),
+        "Resolved": lambda arm: f"{arm.counts['resolved']:,} of {arm.counts['total']:,}",
+        "Tasks": lambda arm: f"{arm.tasks:,}",
+        "Empty patches": _count("empty_patch"),
+        "Patches that did not apply": _count("patch_failed"),
+        "Tests that timed out": _count("timeout"),
+        "Our own failures": _count("error"),
+        "Not graded": _count("ungraded"),
+        "Not run": _count("missing"),
+    },
+    "Cost": {
+        "Wall-clock": lambda arm: duration(s) if (s := arm.wall_clock_seconds) else None,
+        "GPU-hours": _gpu_hours,
+        "Mean episode": _mean_time("whole"),
+        "of which model": _mean_time("model"),
+        "of which fan-out": _mean_time("fan_out"),
+        "of which tools": _mean_time("tools"),
+        "Prompt tokens": _total("prompt_tokens"),
+        "Tokens decoded": _total("decoded_tokens"),
+    },
+    "Selection": {
+        "Steps": _total("steps"),
+        "Unparsable drafts": _total("unparsable_drafts"),
+        "Fan-outs": _total("fan_outs"),
+        "Candidates scored": _share("candidates_scored", "candidates"),
+        "Draft replaced": _share("drafts_replaced"),
+        "Cut short": _share("cut_short"),
+        "Fell back to the draft": _share("fallen_back"),
+        "Scope": _of_fan_outs(lambda s: ", ".join(f"{k} {n:,}" for k, n in s["scopes"].items())),
+        "Scored tokens (quartiles)": lambda arm: tokens(arm.scored_length),
+        "Window tokens (quartiles)": lambda arm: tokens(arm.window_length),
+    },
+}

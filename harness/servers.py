@@ -1,0 +1,52 @@
+"""Checking the model servers, and recording what they are."""
+
+from contextlib import suppress
+
+from minisweagent.exceptions import FormatError
+
+from agentttc.config import TTCConfig
+from agentttc.engines.connect import server_at
+from agentttc.engines.models import find_model
+from agentttc.engines.server import Endpoint
+from agentttc.errors import EngineError, SetupError
+from agentttc.harness.configuration import Setup
+from agentttc.harness.records import Server
+from agentttc.runtime import run_sync
+
+_QUICK = TTCConfig(n=1, retries=2, timeout=30, log=None)
+
+
+def try_arm(setup: Setup, ttc: TTCConfig) -> None:
+    """One short request to each server, so that what it would refuse is refused now."""
+    for url in setup.urls or [""]:  # The local engine has none.
+        model = setup.new_model(ttc.model_copy(update={"n": 1}), url or None)
+        with suppress(FormatError):
+            model.query([{"role": "user", "content": "Say hello."}], max_tokens=4, min_tokens=None)
+
+
+def describe_server(setup: Setup, url: str) -> Server:
+    """What the server is now. Raises SetupError if it is down or has lost the model."""
+    config = setup.new_model(_QUICK, url).config
+    endpoint = Endpoint(url, config.server_key, tuple(config.headers.items()))
+    try:
+        return run_sync(_describe(endpoint, config.model_name))
+    except EngineError as error:
+        raise SetupError(
+            f"{error}. Finished episodes are kept: the same command resumes."
+        ) from None
+
+
+async def _describe(endpoint: Endpoint, name: str) -> Server:
+    server = server_at(endpoint, _QUICK)
+    model = await find_model(server, name)
+    # `root` names the weights, which can change behind one served name.
+    roots = {each["id"]: each.get("root") for each in (await server.json("models"))["data"]}
+    version = None
+    with suppress(EngineError):  # Not every server has one.
+        version = (await server.json("/version")).get("version")
+    return Server(
+        url=endpoint.public_url,
+        version=version,
+        model=roots.get(model.id) or model.id,
+        window=model.window,
+    )

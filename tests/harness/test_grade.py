@@ -1,0 +1,131 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from agentttc.errors import InputError, SetupError
+from agentttc.harness import verdicts
+from agentttc.harness.containers import ContainerError
+from tests.harness.kit import (
+    BUILDER,
+    FIX,
+    GOLD,
+    IRRELEVANT,
+    containers_of,
+    invoke,
+    invoke_json,
+    spawn,
+    toy_row,
+    write_lines,
+    write_patches,
+)
+from tests.needs import shared_rows
+
+
+@pytest.fixture
+def started(monkeypatch):
+    """The settings of each grading container."""
+    calls, container = [], verdicts.Container
+
+    def start(image, **settings):
+        calls.append(settings)
+        return container(image, **settings)
+
+    monkeypatch.setattr(verdicts, "Container", start)
+    return calls
+
+
+def grade(dataset, predictions, out, *more):
+    return invoke_json(
+        "grade", "--dataset", dataset, "--predictions", predictions, "--out", out, *more
+    )
+
+
+def statuses(result):
+    (arm,) = result["arms"].values()
+    return [verdict["status"] for verdict in arm["verdicts"]]
+
+
+def test_gold_resolves_real_tasks_and_an_irrelevant_patch_does_not(builder, tmp_path):
+    rows = shared_rows("verified_offline.jsonl")
+    if not os.environ.get("AGENTTTC_TEST_ALL_TASKS"):
+        rows = [row for row in rows if row["repo"] in ("pallets/flask", "psf/requests")]
+    dataset, records = tmp_path / "dataset.jsonl", write_lines(tmp_path / "records.jsonl", rows)
+    subprocess.run([sys.executable, BUILDER, records, dataset], check=True)
+    nothing = write_patches(tmp_path / "p.jsonl", {row["instance_id"]: IRRELEVANT for row in rows})
+
+    gold = grade(dataset, "gold", tmp_path / "out")
+    assert gold["resolved"] == gold["total"] == len(rows)
+    assert statuses(grade(dataset, nothing, tmp_path / "out")) == ["unresolved"] * len(rows)
+    assert not containers_of(tmp_path / "out")
+
+
+def test_each_way_to_fail_is_unresolved_and_stays_in_the_total(toy_image, tmp_path):
+    patches = [
+        GOLD.replace(" def add(a, b):", " def add(a,b):"),  # Only `patch --fuzz` takes this.
+        "",
+        "not a patch",
+        GOLD.replace("return a + b", "while True: __import__('time').sleep(1)"),
+    ]
+    dataset = write_lines(tmp_path / "d.jsonl", [toy_row(n, toy_image) for n in range(5)])
+    given = write_patches(tmp_path / "p.json", {f"toy__calc-{n}": p for n, p in enumerate(patches)})
+    result = grade(dataset, given, tmp_path / "out", "--grade-timeout", 3)
+    assert statuses(result) == ["resolved", "empty_patch", "patch_failed", "timeout"]
+    counts = [result[key] for key in ("total", "resolved", "unresolved", "error", "missing")]
+    assert counts == [5, 1, 3, 0, 1]
+
+
+def test_verdicts_are_cached_by_content_and_never_by_name(altered_image, tmp_path, started):
+    image, out = altered_image("true"), tmp_path / "out"
+
+    def verdict(patch, **changes):
+        dataset = write_lines(tmp_path / "d.jsonl", [toy_row(1, image, **changes)])
+        result = grade(dataset, write_patches(tmp_path / "p.json", {"toy__calc-1": patch}), out)
+        return result["resolved"], len(started)
+
+    assert verdict(GOLD) == (1, 1)
+    assert verdict(IRRELEVANT) == (0, 2)
+    assert invoke_json("report", out)["arms"][0]["counts"]["resolved"] == 0
+    assert verdict(GOLD) == (1, 2)
+    assert verdict(GOLD, eval_script=toy_row(1)["eval_script"].replace("42", "43")) == (0, 3)
+    altered_image(FIX, name=image)
+    assert verdict(IRRELEVANT) == (1, 4)
+    assert all(settings["network"] for settings in started)
+
+
+def test_our_failures_are_retried_shown_apart_and_not_cached(toys, tmp_path, monkeypatch):
+    faults, evaluate = {"toy__calc-0": 2, "toy__calc-1": 3}, verdicts._evaluate
+
+    def flaky(container, task, *rest):
+        if faults.get(task.instance_id):
+            faults[task.instance_id] -= 1
+            raise ContainerError("Docker hiccuped")
+        return evaluate(container, task, *rest)
+
+    monkeypatch.setattr(verdicts, "_evaluate", flaky)
+    rows = [json.loads(line) for line in toys.read_text().splitlines()]
+    write_lines(toys, [row | {"version": row["instance_id"]} for row in rows])
+    with pytest.raises(SetupError, match="1 have no verdict"):
+        grade(toys, "gold", tmp_path / "out")
+    counts = invoke_json("report", tmp_path / "out")["arms"][0]["counts"]
+    assert (counts["resolved"], counts["error"], counts["total"]) == (2, 1, 3)
+    assert grade(toys, "gold", tmp_path / "out")["resolved"] == 3
+
+
+def test_unknown_ids_are_refused(tmp_path):
+    dataset = write_lines(tmp_path / "d.jsonl", [toy_row(1)])
+    with pytest.raises(InputError, match="lacks: other-1"):
+        grade(dataset, write_patches(tmp_path / "p.json", {"other-1": GOLD}), tmp_path / "out")
+    with pytest.raises(InputError, match="holds no run"):
+        invoke("grade", "--out", tmp_path / "out")
+
+
+def test_no_docker_is_one_clear_line(tmp_path):
+    dataset = write_lines(tmp_path / "d.jsonl", [toy_row(1)])
+    arguments = ["grade", "--dataset", dataset, "--predictions", "gold", "--out", tmp_path]
+    process = spawn(*arguments, env=os.environ | {"DOCKER_HOST": f"unix://{tmp_path}/none.sock"})
+    (line,) = process.communicate()[1].splitlines()
+    assert process.returncode == 1
+    assert line.startswith("error: Docker does not answer")
