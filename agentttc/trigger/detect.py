@@ -23,18 +23,20 @@ class Step(NamedTuple):
 
 def read_steps(data: bytes, name: str) -> list[Step]:
     try:
-        text = data.decode("utf-8-sig")
+        text = re.sub(r"\r\n?", "\n", data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{name}, line {line}: not UTF-8 text; save it as UTF-8") from None
     steps: list[Step] = []
     for line, value in _values(text, name):
         try:
-            messages = value.get("messages") if isinstance(value, dict) else value
-            if isinstance(messages, list) and messages and "tool" not in value:
-                steps += _trajectory(messages)
-            else:
-                steps.append(_row(value, line))
+            match value:
+                case [{"tool": _}, *_]:
+                    steps += (_row(row, {"step": step}) for step, row in enumerate(value, 1))
+                case {"messages": [*messages]} | [*messages]:
+                    steps += _trajectory(messages)
+                case _:
+                    steps.append(_row(value, {"line": line}))
         except ValueError as error:
             raise InputError(f"{name}, line {line}: {error}") from None
     return steps
@@ -61,12 +63,12 @@ def _values(text: str, name: str) -> Iterator[tuple[int, Any]]:
         yield line, value
 
 
-def _row(row: Any, line: int) -> Step:
+def _row(row: Any, place: dict[str, Any]) -> Step:
     if not isinstance(row, dict) or not isinstance(row.get("tool"), str):
         raise ValueError(f"a row needs a `tool` name, as in {_ROW}")
     if (arguments := _arguments(row.get("arguments"))) is None:
         raise ValueError(f"`arguments` must be an object, as in {_ROW}")
-    label = {"line": line} | ({"id": row["id"]} if "id" in row else {})
+    label = place | ({"id": row["id"]} if "id" in row else {})
     return Step([Action(row["tool"], arguments)], [], label)
 
 

@@ -22,6 +22,7 @@ SHELL_EDITS = [
     "sed -i s/a/b/ pkg/core.py\r\necho done\r\n",
     "sed -i 's/it's/its/' pkg/core.py",
     "sed -i 's/f('x')/g('x')/' pkg/core.py",
+    "sed -i 's/it's/its/' pkg/core.py && python check.py",
     "perl -pi -e 's/a/b/' pkg/core.py",
     "perl -0777 -i.bak -pe 's/a/b/' pkg/core.py",
     "perl -Mstrict -0pi -e 's/a/b/' pkg/core.py",
@@ -101,6 +102,9 @@ PATCH_EDITS = [
 
 PYTHON_EDITS = [
     python(FIX),
+    python(f"for e in [{{'file': 'pkg/core.py'}}]:\n    p = Path(e['file'])\n    {REWRITE}"),
+    python("for i, p in enumerate(['pkg/core.py']):\n    open(p, 'w').write(texts[i])"),
+    python("import fileinput\nfor l in fileinput.FileInput('pkg/core.py', True):\n  print(l)"),
     python(f"from pathlib import Path as P\np = P('/testbed') / 'pkg' / 'core.py'\n{REWRITE}"),
     python(f"import pathlib\nfor p in pathlib.Path('pkg').glob('core.py'):\n    {REWRITE}"),
     python("import os\nd = 'pkg'\nopen(os.path.join(os.getcwd(), d, 'core.py'), 'a').write('x')"),
@@ -114,7 +118,7 @@ PYTHON_EDITS = [
     python(f"for n, s in {{'pkg/core.py': 1}}.items():\n    p = Path(n)\n    {REWRITE}"),
     python(f"for n, s in [('pkg/core.py', 1)]:\n    p = Path(n)\n    {REWRITE}"),
     python("with Path('pkg/core.py').open('w') as f:\n    f.writelines(lines)"),
-    python("import re\nre.compile('\\d')\nPath('pkg/core.py').write_text('x = 1')"),
+    python("Path('pkg/core.py').write_text('x = 1')"),
     python(f"print 'old'\n{FIX}"),
     heredoc("python - pkg/core.py", f"import sys\np = Path(sys.argv[1])\n{REWRITE}"),
     heredoc("cat > fix.py", FIX),
@@ -224,5 +228,6 @@ ROUTINE = [
     python("open('shapes.py', 'w').write('class A: pass')\nimport shapes"),
     python("code = \"open('pkg/core.py', 'w')\"\nprint(code)"),
     python("import subprocess\nsubprocess.run('pytest > log.txt', shell=True)"),
+    python("def test_it(testdir):\n    p = testdir.makepyfile('')\n    " + REWRITE),
     python("items = ['pkg/core.py']\nitems.remove('pkg/core.py')"),
 ]

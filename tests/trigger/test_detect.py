@@ -48,6 +48,8 @@ def test_files_as_people_save_them(detect):
         (1, None, False),
         (3, "x", True),
     ]
+    verdicts, _ = detect(f"[{row('ls')},\n{row(EDIT)}]")
+    assert [(v["step"], v["critical"]) for v in verdicts] == [(1, False), (2, True)]
     assert detect("") == ([], "0 of 0 steps would fan out\n")
 
 

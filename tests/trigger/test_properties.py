@@ -44,6 +44,7 @@ def mutate(rng):
     return command
 
 
+@pytest.mark.filterwarnings("ignore:invalid escape")  # pytest drops the trigger's own filter.
 def test_mangled_commands_get_a_verdict():
     rng = random.Random(0)
     for _ in range(3000):

@@ -47,7 +47,7 @@ class _Walker:
     def run(self, body: Sequence[ast.AST]) -> None:
         self.each(body)
         for function in list(self.functions.values()):
-            if function not in self.entered:
+            if function not in self.entered and not function.name.startswith("test"):
                 self.enter(function, [], {})
 
     def each(self, nodes: Sequence[ast.AST]) -> None:
@@ -185,7 +185,7 @@ class _Walker:
         owner, is_method = None, False
         if isinstance(node.func, ast.Attribute) and not self.calls.is_function(name):
             owner, is_method = self.value(node.func.value), True
-        values = [self.value(argument) for argument in node.args]
+        values = [_flag(argument) or self.value(argument) for argument in node.args]
         named = {k.arg or "": _flag(k.value) or self.value(k.value) for k in node.keywords}
         if function := self.functions.get(name.removeprefix("self.")):
             return self.enter(function, values, named)
@@ -220,6 +220,8 @@ def _item(owner: Value, index: ast.expr) -> Value:
     match owner, index:
         case list(items), ast.Constant(int(position)) if position < len(items):
             return items[position]
+        case dict(items), ast.Constant(str(key)):
+            return items.get(key)
         case list(items), ast.Slice(ast.Constant(int(start)), None):
             return items[start:]
     return None

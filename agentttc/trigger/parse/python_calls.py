@@ -78,7 +78,7 @@ class Calls:
             return f"/tmp/tmp{self.effects.budget}"
         if module == "fileinput":
             for path in first if isinstance(first, list) else [first]:
-                if named.get("inplace") == "True":
+                if "True" in (named.get("inplace"), *values[1:2]):
                     self._write(path, "edit")
         elif module in ("os", "subprocess") and base in _SPAWNS:
             self._spawn(first, named)
@@ -96,6 +96,8 @@ class Calls:
             return [[posixpath.join(text(first), "**"), None, None]]
         elif name in ("re.sub", "re.subn") and len(values) > 1:
             self.replaced_lines += count_lines(text(values[1]))
+        elif name == "enumerate" and isinstance(first, list):
+            return [[None, item] for item in first]
         elif base in ("glob", "iglob"):
             return [first]
         return {"getcwd": ".", "cwd": ".", "home": HOME}.get(base)

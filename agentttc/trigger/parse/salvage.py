@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from agentttc.trigger.parse.shell import Shell
 
 _INLINE_PYTHON = re.compile(r"""(?:^|&& )python[\d.]* -c (?P<quote>"|')(?P=quote){0,2}""", re.M)
-_PATH = re.compile(r"[\w./-]{1,250}\.\w{1,8}")
+_IN_PLACE = re.compile(r"\w+ -\w{0,8}i")
+_PATH = re.compile(r"[\w.-]{0,99}/[\w./-]{1,250}\.\w{1,8}")
 
 
 def salvage(shell: "Shell", command: str, broken: bool) -> None:
@@ -19,7 +20,13 @@ def salvage(shell: "Shell", command: str, broken: bool) -> None:
         code = command[inline.end() :].rstrip().rstrip(inline["quote"])
         if inline["quote"] in code:
             run_python(shell.subshell(), unquote(code))
-    elif broken and _PATH.fullmatch(last := command.rpartition(" ")[2]):
-        # However the script of an in-place edit is quoted, its file is the last word.
-        words = command.rpartition("&& ")[2].split(maxsplit=2)[:2]
-        shell.call([*words, "script", last], NOTHING)
+    elif broken:
+        for part in command.split(" && "):
+            # However the script of an in-place edit is quoted, its file is the last word.
+            words = part.split()
+            if (
+                len(words) > 3
+                and _IN_PLACE.match(part)
+                and _PATH.fullmatch(part.rpartition(" ")[2])
+            ):
+                shell.call([*words[:2], "script", words[-1]], NOTHING)

@@ -89,7 +89,8 @@ class Expander:
 
     def _quoted(self, node: Node) -> str:
         # The children leave out newlines, so the literal text is what lies between expansions.
-        source, pieces, position = node.text or b"", [], 1
+        source, position = node.text or b"", 1
+        pieces: list[str] = []
         for child in node.named_children:
             if child.type in _SPLIT:
                 literal = source[position : child.start_byte - node.start_byte]
