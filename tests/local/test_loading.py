@@ -46,7 +46,13 @@ def test_loads_a_folder(folder):
 
 def test_a_pool_that_cannot_fit_is_refused_before_the_weights_are_read(folder):
     (folder / "model.safetensors").unlink()
-    assert "Lower n or max_tokens" in complaint(folder, candidates=10**8)
+    assert "Lower n or max_tokens" in complaint(folder, candidates=10**8, max_tokens=2048)
+
+
+def test_or_else_by_the_first_request_that_states_a_limit(folder):
+    engine = asyncio.run(load(str(folder), LocalSettings(), candidates=10**8))
+    with pytest.raises(TTCError, match="100000000 candidates of 24 tokens need"):
+        asyncio.run(engine.draft(ask(), READOUT))
 
 
 def test_damaged_weights(folder):

@@ -33,8 +33,19 @@ def command(
         sys.stdout.reconfigure(errors="replace")
     from agentttc.demo.run import run_demo
 
-    summary = run_demo(
-        model=model, base_url=base_url, log=log, n=n, max_tokens=max_tokens, seed=seed, image=image
-    )
+    try:
+        summary = run_demo(
+            model=model,
+            base_url=base_url,
+            log=log,
+            n=n,
+            max_tokens=max_tokens,
+            seed=seed,
+            image=image,
+        )
+    except KeyboardInterrupt:
+        # The sandbox is gone by now. An ordinary exit would wait for a download to finish.
+        sys.stdout.flush()
+        os._exit(130)
     if as_json:
         typer.echo(json.dumps(summary))

@@ -15,6 +15,7 @@ from agentttc.engines.base import Capabilities, ChatRequest, Draft, Extension, R
 from agentttc.engines.local import template
 from agentttc.engines.local.batch import DRAFT, Batch, Pool, Row, Token
 from agentttc.engines.local.loading import load_model
+from agentttc.engines.local.memory import check_pool, free_bytes
 from agentttc.engines.local.model import Model
 from agentttc.engines.local.sampling import Sampling
 from agentttc.engines.local.scheduler import Emit, Scheduler
@@ -25,24 +26,26 @@ from agentttc.errors import CapabilityError, ContextWindowExceededError, Request
 _WATCH_INTERVAL = 8  # Tokens between two looks at a draft.
 
 
-async def load(
-    model_name: str, settings: LocalSettings, candidates: int = 1, max_tokens: int | None = None
-) -> "LocalEngine":
-    """Load a model from the hub or a folder. `candidates` of `max_tokens` must fit beside it."""
-    model, tokenizer = await asyncio.to_thread(
-        load_model, model_name, settings, candidates, max_tokens or settings.max_tokens
-    )
-    return LocalEngine(model_name, model, tokenizer, settings)
+async def load(model_name: str, settings: LocalSettings, candidates: int = 1) -> "LocalEngine":
+    """Load a model from the hub or a folder. Pools of `candidates` must fit in memory beside it."""
+    model, tokenizer = await asyncio.to_thread(load_model, model_name, settings, candidates)
+    return LocalEngine(model_name, model, tokenizer, settings, candidates)
 
 
 class LocalEngine:
     name = "local"
 
     def __init__(
-        self, model_name: str, model: Model, tokenizer: Any, settings: LocalSettings
+        self,
+        model_name: str,
+        model: Model,
+        tokenizer: Any,
+        settings: LocalSettings,
+        candidates: int = 1,
     ) -> None:
         self.model_name, self.model, self.tokenizer = model_name, model, tokenizer
-        self._settings = settings
+        self._settings, self._candidates = settings, candidates
+        self._longest_that_fits = 0
         reader = Reader()
         self.capabilities = Capabilities(resume=True, signals=reader.names)
         self.scheduler = Scheduler(Batch(model, reader, settings.cached_prompts))
@@ -53,7 +56,11 @@ class LocalEngine:
         self, request: ChatRequest, readout: Readout, watch: Callable[[Draft], None] | None = None
     ) -> Draft:
         prefix = await self.open(request)
-        seed = prefix.pool.sampling.seed
+        seed, limit = prefix.pool.sampling.seed, prefix.pool.sampling.max_tokens
+        if limit > self._longest_that_fits:  # Now, not at the first edit of a long run.
+            free = free_bytes(self.model.device)
+            check_pool(self._candidates, limit, self.model.bytes_per_token, free)
+            self._longest_that_fits = limit
         extension = Extension(DRAFT, (), random.getrandbits(63) if seed is None else seed, readout)
         tokens = Tokens()
         async with aclosing(prefix.decode(extension)) as stream:

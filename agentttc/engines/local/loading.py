@@ -1,5 +1,6 @@
 """Fetch and load a model. All that can be known to fail does so before the weights are fetched."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,16 +10,14 @@ from huggingface_hub.errors import GatedRepoError, HFValidationError, Repository
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-from agentttc.engines.local.memory import estimate_token_bytes, free_bytes, gigabytes
+from agentttc.engines.local.memory import check_pool, estimate_token_bytes, free_bytes, gigabytes
 from agentttc.engines.local.model import Model, check_config
 from agentttc.engines.local.settings import LocalSettings
 from agentttc.errors import CapabilityError, ModelNotFoundError, SetupError
 
 
-def load_model(
-    name: str, settings: LocalSettings, candidates: int, max_tokens: int
-) -> tuple[Model, Any]:
-    """The model and its tokenizer, if there is room for it and `candidates` whole replies."""
+def load_model(name: str, settings: LocalSettings, candidates: int) -> tuple[Model, Any]:
+    """The model and its tokenizer."""
     device = _device(settings.device)
     with _fetching(name):
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
@@ -27,7 +26,9 @@ def load_model(
         if not tokenizer.chat_template:
             raise CapabilityError(f"{name} has no chat template. Use an instruction-tuned model")
         dtype = _dtype(settings.dtype, device, config)
-        _check_room(name, config, device, dtype, candidates, max_tokens)
+        spare = _room_beside(name, config, device, dtype)
+        if "max_tokens" in settings.model_fields_set:  # Otherwise the first request will say.
+            check_pool(candidates, settings.max_tokens, estimate_token_bytes(config, dtype), spare)
         module = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, trust_remote_code=False)
     return Model(name, module.to(device)), tokenizer
 
@@ -47,35 +48,25 @@ def _dtype(name: str, device: torch.device, config: Any) -> torch.dtype:
     return torch.float32 if device.type == "cpu" else config.dtype or torch.float32
 
 
-def _check_room(
-    name: str,
-    config: Any,
-    device: torch.device,
-    dtype: torch.dtype,
-    candidates: int,
-    max_tokens: int,
-) -> None:
+def _room_beside(name: str, config: Any, device: torch.device, dtype: torch.dtype) -> int:
     with torch.device("meta"):
         skeleton = AutoModelForCausalLM.from_config(config, trust_remote_code=False)
-    weights = skeleton.num_parameters() * dtype.itemsize
+    weights: int = skeleton.num_parameters() * dtype.itemsize
     free = free_bytes(device)
     if weights > free:
         raise SetupError(
             f"{name} needs {gigabytes(weights)} on {device}, and {gigabytes(free)} is free. "
             "Use a smaller model"
         )
-    pool = candidates * max_tokens * estimate_token_bytes(config, dtype)
-    if weights + pool > free:
-        raise SetupError(
-            f"{candidates} candidates of {max_tokens} tokens need {gigabytes(pool)} on {device}, "
-            f"and {name} leaves {gigabytes(free - weights)} free. "
-            "Lower n or max_tokens, or use a smaller model"
-        )
+    return free - weights
 
 
 @contextmanager
 def _fetching(name: str) -> Iterator[None]:
-    """transformers wraps the hub's errors in several paragraphs. Say which one it was."""
+    """A failure would be a screen of retries and several paragraphs. Make it one line."""
+    retries = logging.getLogger("huggingface_hub.utils._http")
+    level = retries.level
+    retries.setLevel(logging.ERROR)
     try:
         yield
     except (CapabilityError, SetupError):
@@ -85,6 +76,8 @@ def _fetching(name: str) -> Iterator[None]:
         while cause := causes[-1].__cause__:
             causes.append(cause)
         raise _explain(name, causes) from error
+    finally:
+        retries.setLevel(level)
 
 
 def _explain(name: str, causes: list[BaseException]) -> Exception:

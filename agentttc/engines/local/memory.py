@@ -6,6 +6,8 @@ from typing import Any
 import psutil
 import torch
 
+from agentttc.errors import SetupError
+
 _CGROUP = Path("/sys/fs/cgroup")
 
 
@@ -31,6 +33,14 @@ def estimate_token_bytes(config: Any, dtype: torch.dtype) -> int:
     size = getattr(text, "head_dim", None) or text.hidden_size // heads
     groups = getattr(text, "num_key_value_heads", None) or heads
     return int(2 * text.num_hidden_layers * groups * size * dtype.itemsize)
+
+
+def check_pool(candidates: int, max_tokens: int, token_bytes: int, free: int) -> None:
+    if (pool := candidates * max_tokens * token_bytes) > free:
+        raise SetupError(
+            f"{candidates} candidates of {max_tokens} tokens need {gigabytes(pool)} of memory, and "
+            f"the model leaves {gigabytes(free)}. Lower n or max_tokens, or use a smaller model"
+        )
 
 
 def gigabytes(size: float) -> str:
