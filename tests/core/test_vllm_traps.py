@@ -35,7 +35,8 @@ def run(vllm, relay, replies, ttc=None, **kwargs):
 
 
 def siblings_sent(relay):
-    return relay.bodies(GENERATE)[1:]  # The first is the start-up probe.
+    # Start-up probes ask for one token.
+    return [body for body in relay.bodies(GENERATE) if body["sampling_params"]["max_tokens"] > 1]
 
 
 @pytest.mark.parametrize("k", [5, 20])

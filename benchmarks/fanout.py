@@ -1,0 +1,155 @@
+"""The seconds that a fan-out adds to a step, beside the published recipe's, on real vLLM.
+
+The server's replies are scripted, so every arm decodes the same lengths. Its logprobs, cache,
+batching and parsers are real. Prompts are about 200 tokens, to fit a CPU.
+"""
+
+import random
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from common import SHARED_DATA, argument_parser, print_figures, print_table
+from fanout_parts import agreement, workloads
+from fanout_parts.arms import N, Ours, Plain, Recipe, its_hub_seconds
+from fanout_parts.workloads import Shape
+
+from tests.rig import vllm
+
+PARTS = ("short", "long", "edits", "episode", "agents", "agreement")
+NEED_DATA = PARTS[2:]
+PRESETS = {"exact": "consilience", "fast": "fast"}
+PROMPT = "Fix the bug. " + "The test of this file fails. " * 25
+
+
+class Bench:
+    def __init__(self, server, log):
+        self.server, self.log, self.rng = server, log, random.Random(0)
+        self.figures = {}
+
+    def script(self, shapes):
+        return PROMPT + self.server.script(*(shape.replies(self.rng, N) for shape in shapes))
+
+    def arm(self, name):
+        return Ours(self.server, PRESETS[name], self.log) if name in PRESETS else Plain(self.server)
+
+    def steps(self, title, shapes, ours, its_hub=None):
+        """Each arm takes each step in turn. The figure is the recipe's added seconds over ours."""
+        added, rows = dict.fromkeys(["recipe", *ours], 0.0), []
+        for shape in shapes:
+            prompt = self.script([shape])
+            messages = [{"role": "user", "content": prompt}]
+            plain, recipe = Plain(self.server), Recipe(self.server)
+            recipe.salt = plain.salt  # It follows that draft, on the same cache.
+            draft_seconds, draft_tokens, _ = timed(plain, messages)
+            size = f"{shape.thought:.0f} + {shape.action:.0f}"
+            rows.append((size, shape.weight, "plain", draft_tokens, draft_seconds, 0.0))
+            for name in added:
+                arm = recipe if name == "recipe" else self.arm(name)
+                seconds, tokens, cpu = timed(arm, messages)
+                if name == "recipe":
+                    seconds, tokens = seconds + draft_seconds, tokens + draft_tokens
+                if (title, name) == ("long", "exact"):
+                    self.figures["client_us_per_token"] = round(1e6 * cpu / tokens, 1)
+                added[name] += shape.weight * (seconds - draft_seconds)
+                rows.append((size, shape.weight, name, tokens, seconds, seconds - draft_seconds))
+            if its_hub:
+                seconds = its_hub_seconds(its_hub, self.server, prompt)
+                rows.append(
+                    (size, 1, "its_hub", N * draft_tokens, seconds, seconds - draft_seconds)
+                )
+                self.figures["its_hub_over_exact"] = round(rows[-1][-1] / added["exact"], 2)
+        header = ["thought + action", "weight", "arm", "tokens", "seconds", "added"]
+        print_table(title, header, rows)
+        self.figures |= {
+            f"{title}_{name}": round(added["recipe"] / added[name], 2) for name in ours
+        }
+
+    def episodes(self, title, shapes, ours, agents=1):
+        """Whole episodes, with no time for tools. The figure is our wall-clock over plain's."""
+        prompts = [self.script(shapes) for _ in range(agents)]
+
+        def run(name, prompt):
+            arm, messages, tokens = self.arm(name), [{"role": "user", "content": prompt}], 0
+            for _ in shapes:
+                tokens += arm.step(messages)
+                messages.append({"role": "assistant", "content": "I ran a command."})
+                messages.append({"role": "user", "content": "The test of this file fails. " * 4})
+            return tokens
+
+        rows = []
+        for name in "plain", *ours:
+            start = time.perf_counter()
+            with ThreadPoolExecutor(agents) as threads:
+                tokens = sum(threads.map(run, [name] * agents, prompts))
+            rows.append((name, tokens, time.perf_counter() - start))
+        print_table(f"{title}: {len(shapes)} steps", ["arm", "tokens", "seconds"], rows)
+        self.figures |= {f"{title}_{row[0]}": round(row[2] / rows[0][2], 2) for row in rows[1:]}
+
+
+def timed(arm, messages):
+    start, cpu = time.perf_counter(), time.process_time()
+    tokens = arm.step(messages)
+    return time.perf_counter() - start, tokens, time.process_time() - cpu
+
+
+def time_live(bench, parts, args):
+    def scaled(shapes, scale):
+        return [shape.scaled(scale / (2 if args.quick else 1)) for shape in shapes]
+
+    # The first requests pay for start-up on both sides.
+    warm_up = [{"role": "user", "content": bench.script([Shape(22, 16)])}]
+    bench.arm("exact").step(warm_up)
+    if "short" in parts:
+        bench.steps("short", [Shape(40, 400)], ["exact"], args.its_hub)
+    if "long" in parts:
+        bench.steps("long", [Shape(400, 100)], ["exact", "fast"])
+    if not parts & {"edits", "episode", "agents"}:
+        return
+    episodes = workloads.real_episodes()
+    steps = [shape for episode in episodes for shape in episode]
+    edits = [shape for shape in steps if shape.edit]
+    bench.figures["fanout_share"] = round(len(edits) / len(steps), 3)
+    typical = workloads.typical_episode(episodes)
+    if "edits" in parts:
+        bench.steps("episodes", scaled(workloads.strata(edits, 2), 1 / 4), ["exact", "fast"])
+    if "episode" in parts:
+        bench.episodes("one_agent", scaled(typical, 1 / 4), ["exact", "fast"])
+        thoughtless = [replace(shape, thought=0) for shape in typical]
+        bench.episodes("no_thinking", scaled(thoughtless, 1 / 4), ["exact"])
+    if "agents" in parts:
+        bench.episodes("eight_agents", scaled(typical, 1 / 16), ["exact"], agents=8)
+
+
+def replay_pools():
+    files = {"long_thoughts": agreement.long_thoughts(), "pools": agreement.sampled_pools()}
+    rows = [(name, *agreement.agreement(pools)) for name, pools in files.items()]
+    header = ["pools", "replays", "same winner", "candidates dropped", "tokens of exact's"]
+    print_table("fast against exact", header, rows)
+    _, _, same, dropped, _ = min(rows, key=lambda row: row[2])
+    return {"fast_agreement": round(same, 3), "fast_dropped": round(dropped, 3)}
+
+
+def main():
+    parser = argument_parser(__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--its-hub", metavar="PYTHON", help="a Python that has its_hub[lm]")
+    args = parser.parse_args()
+    parts = set(args.only)
+    if not SHARED_DATA.exists():
+        print(f"Without ../shared/data, these are skipped: {', '.join(NEED_DATA)}")
+        parts -= set(NEED_DATA)
+    figures = replay_pools() if "agreement" in parts else {}
+    if parts - {"agreement"}:
+        vllm.install()
+        with vllm.replaying() as server, tempfile.TemporaryDirectory() as folder:
+            bench = Bench(server, Path(folder) / "log.jsonl")
+            time_live(bench, parts, args)
+        figures |= bench.figures
+    print_figures(figures)
+
+
+if __name__ == "__main__":
+    main()

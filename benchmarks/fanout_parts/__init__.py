@@ -1,0 +1,1 @@
+"""The workloads, arms and replays of fanout.py."""
