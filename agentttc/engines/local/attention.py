@@ -100,7 +100,7 @@ def _attend_shared(
         scores = torch.cat([scores, sinks], -1)
     weights = scores.softmax(-1)[..., : mask.shape[-1]].flatten(2, 3).to(query.dtype)
 
-    output = weights[..., split:].transpose(0, 1) @ own_values
+    output: Tensor = weights[..., split:].transpose(0, 1) @ own_values
     from_shared = weights[..., :split].flatten(1, 2) @ shared_values
     output += from_shared.unflatten(1, (rows, -1)).transpose(0, 1)
     return output.reshape(rows, heads, width, -1)
