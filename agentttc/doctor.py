@@ -10,6 +10,7 @@ from agentttc.actions import ToolCalls
 from agentttc.config import TTCConfig
 from agentttc.engines.base import Readout
 from agentttc.engines.chat import ChatEngine
+from agentttc.engines.columns import PLUGIN_FIX
 from agentttc.engines.connect import TOKEN_API_FIX, data_parallel_ranks, server_at
 from agentttc.engines.models import find_model
 from agentttc.engines.server import TOOL_FLAGS, Endpoint
@@ -36,7 +37,7 @@ class Check:
     name: str
     ok: bool
     detail: str
-    # Empty when the check passed.
+    # Empty when nothing is lacking.
     fix: str = ""
 
 
@@ -66,6 +67,15 @@ async def examine(endpoint: Endpoint, model_name: str | None = None) -> AsyncIte
             yield Check(name, False, str(unmet), unmet.fix or fix)
         except EngineError as error:
             yield Check(name, False, str(error).partition("; ")[0], fix)
+    yield _signals(engine)
+
+
+def _signals(engine: VllmEngine) -> Check:
+    """It passes either way, since the default strategy runs without the plugin."""
+    if engine.has_plugin:
+        return Check("signals", True, "from agentttc's plugin, inside the decode step")
+    detail = "from logprobs alone: no plugin, which zip-rc, gambit, step and self-certainty need"
+    return Check("signals", True, detail, PLUGIN_FIX)
 
 
 def _ask(text: str, **fields: Any) -> dict[str, Any]:

@@ -188,6 +188,7 @@ class Search:
             seed=random.Random(f"{self.pool.seed}/{candidate.index}/{length}").getrandbits(31),
             readout=None if goal is Goal.ACTION else self._config.strategy.readout,
             halt_at=self._boundary.halt_at(tokens.pieces) if goal is Goal.THOUGHT else (),
+            parent=candidate.parent,
         )
         async with aclosing(self._prefix.decode(extension)) as runs:
             async for run in runs:

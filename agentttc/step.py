@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from agentttc.actions import ActionFormat
 from agentttc.config import TTCConfig
-from agentttc.engines.base import ChatRequest, ChatResponse, Draft, Engine
+from agentttc.engines.base import ChatRequest, ChatResponse, Draft, Engine, Probing, Readout
 from agentttc.engines.connect import Replica, connect
 from agentttc.engines.server import Endpoint
 from agentttc.errors import CapabilityError, ConfigError, LogError
@@ -50,6 +50,7 @@ class Selector:
             raise ConfigError("set base_url (http://localhost:8000/v1, say), or ttc.engine: local")
         self._endpoints = [Endpoint(url, api_key, tuple((headers or {}).items())) for url in urls]
         self._secrets = [secret for endpoint in self._endpoints for secret in endpoint.secrets]
+        self._readout = self.config.strategy.readout  # Refuses a strategy that lacks its head.
         self._trigger = self.config.trigger.for_model(model)
         self._log = log_at(self.config.log) if self.config.log else None
 
@@ -64,11 +65,12 @@ class Selector:
         """Steps of one `episode` stay on one prefix cache, and are grouped in the log."""
         config, episode = self.config, episode or uuid.uuid4().hex
         replica = await self.replica_for(episode)
-        fanout = Fanout(replica, request, format, self._trigger, config, observer)
+        sent = _without_reserved_tokens(request, self._readout)
+        fanout = Fanout(replica, sent, format, self._trigger, config, observer)
         recorder = Recorder(episode, self.model, replica.engine.name, request, config, fanout)
         try:
             watch = fanout.watch if config.early_start and config.n > 1 else None
-            draft = await replica.engine.draft(request, config.strategy.readout, watch)
+            draft = await replica.engine.draft(sent, self._readout, watch)
             recorder.drafted(draft)
 
             actions = format.parse(draft.message)
@@ -93,6 +95,8 @@ class Selector:
         replicas = await connect(self.model, self._endpoints, self.config)
         replica = replicas[zlib.crc32(episode.encode()) % len(replicas)]
         _check_engine(replica.engine, self.config.strategy)
+        if isinstance(replica.engine, Probing):
+            await replica.engine.prepare(self._readout)
         return replica
 
     def _write(self, record: StepRecord, request: ChatRequest) -> StepRecord:
@@ -114,8 +118,16 @@ def _check_engine(engine: Engine, strategy: Strategy) -> None:
     if missing := needs.signals - has.signals:
         raise CapabilityError(
             f"{strategy.name} needs {', '.join(sorted(missing))}, which the {engine.name} engine "
-            "does not report; choose another strategy"
+            "does not report; use vLLM with --enable-scale-out, or choose another strategy"
         )
+
+
+def _without_reserved_tokens(request: ChatRequest, readout: Readout) -> ChatRequest:
+    """A bias keeps ZIP-RC's tokens from being sampled, and leaves their logprobs to be read."""
+    if not (readout.probe and (ids := readout.probe.reserved_ids)):
+        return request
+    own = {str(id): bias for id, bias in (request.get("logit_bias") or {}).items()}
+    return request | {"logit_bias": own | dict.fromkeys(map(str, ids), -100)}
 
 
 def _response(request: ChatRequest, draft: Draft, winner: Candidate | None) -> ChatResponse:

@@ -2,9 +2,12 @@
 
 from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from agentttc.actions import Message
+from agentttc.probes.grid import Floats
+from agentttc.probes.signals import CONFIDENCE as CONFIDENCE
+from agentttc.probes.signals import Readout as Readout
 
 # An OpenAI chat completions body, and the reply to one.
 ChatRequest = dict[str, Any]
@@ -12,21 +15,11 @@ ChatResponse = dict[str, Any]
 
 Finish = Literal["stop", "length"]
 
-CONFIDENCE = "confidence"
-
 
 @dataclass(frozen=True)
 class Capabilities:
     # Can a candidate be continued from its tokens? Pauses and forks need that.
     resume: bool
-    signals: frozenset[str] = frozenset({CONFIDENCE})
-
-
-@dataclass(frozen=True)
-class Readout:
-    """The signals to report for each token."""
-
-    top_k: int = 5
     signals: frozenset[str] = frozenset({CONFIDENCE})
 
 
@@ -43,6 +36,8 @@ class Tokens:
     finish: Finish | None = None
     # Prompt tokens that were computed for this run because no cache held them.
     prefilled: int = 0
+    # ZIP-RC's joint at each token. Too large for the log, which has its expectations.
+    joints: list[Floats] = field(default_factory=list, compare=False, repr=False)
 
     def __len__(self) -> int:
         return max(len(self.ids), len(self.pieces))
@@ -50,6 +45,7 @@ class Tokens:
     def extend(self, more: "Tokens") -> None:
         self.ids += more.ids
         self.pieces += more.pieces
+        self.joints += more.joints
         for name, values in more.signals.items():
             self.signals.setdefault(name, []).extend(values)
         self.finish = more.finish
@@ -70,6 +66,8 @@ class Extension:
     # Halt, with `finish` unset, after the token that completes one of these. Only a saving:
     # an engine may ignore it.
     halt_at: tuple[str, ...] = ()
+    # The candidate that this one was forked from, for a probe that remembers earlier steps.
+    parent: int | None = None
 
 
 @dataclass(frozen=True)
@@ -121,3 +119,11 @@ class Engine(Protocol):
         """
 
     async def open(self, request: ChatRequest) -> Prefix: ...
+
+
+@runtime_checkable
+class Probing(Protocol):
+    """An engine that can report more than confidence."""
+
+    async def prepare(self, readout: Readout) -> None:
+        """Get ready to report the readout, or raise an error that names the fix. Cheap twice."""

@@ -25,8 +25,8 @@ def logprobs_to_request(k: int) -> int:
     return k if k == _USUAL_MAX_LOGPROBS else k + 1
 
 
-def read_logprobs(entries: Sequence[dict[str, Any]], k: int) -> Tokens:
-    ids, pieces, confidence = [], [], []
+def read_pieces(entries: Sequence[dict[str, Any]]) -> Tokens:
+    ids, pieces = [], []
     for entry in entries:
         piece = entry["token"]
         if piece.startswith(_ID_PREFIX):
@@ -35,12 +35,19 @@ def read_logprobs(entries: Sequence[dict[str, Any]], k: int) -> Tokens:
         elif "id" in entry:
             ids.append(entry["id"])
         pieces.append(piece)
+    return Tokens(ids, pieces)
+
+
+def read_logprobs(entries: Sequence[dict[str, Any]], k: int) -> Tokens:
+    tokens = read_pieces(entries)
+    confidence = tokens.signals[CONFIDENCE] = []
+    for entry in entries:
         top = [rival["logprob"] for rival in entry.get("top_logprobs") or ()]
         if len(top) == k > 1 and None not in top and top[0] < top[-1]:
             # With no room for a spare, rank k may be missing. Rank k - 1 is the nearest to it.
             top[0] = top[-1]
         confidence.append(token_confidence(top, k))
-    return Tokens(ids, pieces, {CONFIDENCE: confidence})
+    return tokens
 
 
 def no_logprobs(url: str) -> CapabilityError:

@@ -4,20 +4,37 @@ That API lets a candidate halt where its reasoning ends and resume from the pref
 lets us parse only the candidates that may win.
 """
 
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
+import math
+import uuid
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, suppress
 from typing import Any
 
 import orjson
 
 from agentttc.actions import Message
-from agentttc.engines.base import Capabilities, ChatRequest, Extension, Prefix, Tokens
+from agentttc.engines.base import (
+    Capabilities,
+    ChatRequest,
+    Draft,
+    Extension,
+    Prefix,
+    Readout,
+    Tokens,
+)
 from agentttc.engines.chat import STREAM_INTERVAL, ChatEngine, without_limit
-from agentttc.engines.chat_stream import finish_of, prefilled_in, tidy_message
+from agentttc.engines.chat_stream import ChatStream, finish_of, prefilled_in, tidy_message
+from agentttc.engines.columns import PLUGIN_FIX, Columns
 from agentttc.engines.logprobs import no_logprobs, read_logprobs
 from agentttc.engines.models import ServedModel
 from agentttc.engines.server import Server
-from agentttc.errors import ContextWindowExceededError, RequestRejectedError
+from agentttc.errors import (
+    CapabilityError,
+    ContextWindowExceededError,
+    RequestRejectedError,
+    ServerUnavailableError,
+)
+from agentttc.probes.signals import ALL_SIGNALS, CONFIDENCE
 
 RENDER, DERENDER = "chat/completions/render", "chat/completions/derender"
 GENERATE = "/inference/v1/generate"
@@ -35,13 +52,15 @@ _STATEFUL_SAMPLING = (
 
 class VllmEngine(ChatEngine):
     name = "vllm"
-    capabilities = Capabilities(resume=True)
+    capabilities = Capabilities(resume=True, signals=ALL_SIGNALS)  # `prepare` checks each.
 
     def __init__(self, server: Server, model: ServedModel) -> None:
         super().__init__(server, model)
         # Added to a sibling's priority, so that it waits behind other agents' drafts.
         self.sibling_delay = 1
+        self.has_plugin = False
         self._marker_ids: dict[str, list[int]] = {}
+        self._prepared: set[Readout] = set()
 
     async def probe(self) -> None:
         """Put one token through the token API. Raises RequestRejectedError if that is off."""
@@ -56,6 +75,64 @@ class VllmEngine(ChatEngine):
             self.sibling_delay = 0  # Priorities may need --scheduling-policy priority.
             runs = await decode()
         await prefix.parse(0, runs[0])
+        with suppress(CapabilityError, RequestRejectedError, KeyError):
+            await self._try(Columns(Readout(), True, self.server.endpoint.public_url))
+            self.has_plugin = True
+
+    async def prepare(self, readout: Readout) -> None:
+        if CONFIDENCE in readout.signals or readout in self._prepared:
+            return
+        if readout.probe:
+            readout.probe.check_model(await self.model_names())
+        columns = self.columns(readout)
+        try:
+            await self._try(columns)
+        except RequestRejectedError as error:
+            if "max allowed" not in str(error):
+                raise
+            raise CapabilityError(
+                f"{columns.url} returns too few logprobs; start vLLM with --max-logprobs "
+                f"{len(columns.ids)}" + ("" if columns.from_plugin else f", or {PLUGIN_FIX}")
+            ) from None
+        self._prepared.add(readout)
+
+    async def _try(self, columns: Columns) -> None:
+        sampling = {"max_tokens": 1} | _requesting(columns, {})
+        body = {"model": self.model.id, "token_ids": [0], "sampling_params": sampling}
+        choice = (await self.call(GENERATE, body))["choices"][0]
+        if not choice.get("logprobs"):
+            raise no_logprobs(columns.url)
+        entries = [{"token": ""} | entry for entry in choice["logprobs"]["content"]]
+        signals = columns.read(entries, choice["token_ids"]).signals
+        if any(math.isnan(values[0]) for values in signals.values()):
+            raise CapabilityError(f"{columns.url} failed to run a probe; see the server's log")
+
+    async def model_names(self) -> list[str]:
+        """Where the weights came from, and the name that they are served under."""
+        listing = await self.server.retrying(lambda: self.server.json("models"))
+        roots = [model.get("root") for model in listing["data"] if model["id"] == self.model.id]
+        return [*filter(None, roots), self.model.id]
+
+    def columns(self, readout: Readout) -> Columns:
+        stock = readout.probe and readout.probe.reserved_ids and not self.has_plugin
+        return Columns(readout, not stock, self.server.endpoint.public_url)
+
+    async def draft(
+        self, request: ChatRequest, readout: Readout, watch: Callable[[Draft], None] | None = None
+    ) -> Draft:
+        if CONFIDENCE not in readout.signals:
+            columns = self.columns(readout)
+            arguments = (request.get("vllm_xargs") or {}) | columns.extra_args()
+            request = request | {"logprob_token_ids": list(columns.ids), "vllm_xargs": arguments}
+        return await super().draft(request, readout, watch)
+
+    def tokens_in(self, stream: ChatStream, readout: Readout, start: int = 0) -> Tokens:
+        if CONFIDENCE in readout.signals:
+            return super().tokens_in(stream, readout, start)
+        tokens = self.columns(readout).read(stream.logprobs[start:])
+        ending = super().tokens_in(stream, readout, len(stream.logprobs))
+        tokens.finish, tokens.prefilled = ending.finish, ending.prefilled
+        return tokens
 
     async def open(self, request: ChatRequest) -> Prefix:
         body = self.body(request)
@@ -97,6 +174,7 @@ class VllmPrefix:
             "stream_options": {"include_usage": True},
         }
         self.resumable = not any(self._sampling.get(key) for key in _STATEFUL_SAMPLING)
+        self._name = uuid.uuid4().hex
 
     async def decode(self, extension: Extension) -> AsyncGenerator[Tokens, None]:
         if len(extension.after) >= self._max_tokens:
@@ -109,13 +187,14 @@ class VllmPrefix:
         server = self._engine.server
         last = Tokens()
         ending: dict[str, Any] = {}
-        body = self._generate_body(extension, halt_at, halt_ids)
+        columns = self._columns(extension.readout)
+        body = self._generate_body(extension, columns, halt_at, halt_ids)
         async with aclosing(server.events(GENERATE, body)) as batches:
             async for events in batches:
                 for event in events:
                     last.prefilled = prefilled_in(event.get("usage") or {})
                     for choice in event["choices"]:
-                        run = self._tokens_in(choice, extension)
+                        run = self._tokens_in(choice, extension, columns)
                         if choice.get("finish_reason"):
                             ending, last = choice, run  # Held back until its usage has come.
                         else:
@@ -124,8 +203,21 @@ class VllmPrefix:
         last.finish = None if ending.get("stop_reason") in halts else finish
         yield last
 
+    def _columns(self, readout: Readout | None) -> Columns | None:
+        """None where top logprobs will do, or nothing is read."""
+        if readout is None:
+            return None
+        # The draft's confidence is read after a grammar's mask, and the plugin's before it.
+        plugin_fits = self._engine.has_plugin and not self._sampling.get("structured_outputs")
+        stock = CONFIDENCE in readout.signals and not plugin_fits
+        return None if stock else self._engine.columns(readout)
+
     def _generate_body(
-        self, extension: Extension, halt_at: tuple[str, ...], halt_ids: list[int]
+        self,
+        extension: Extension,
+        columns: Columns | None,
+        halt_at: tuple[str, ...],
+        halt_ids: list[int],
     ) -> dict[str, Any]:
         ids = self._prompt
         if extension.after:
@@ -139,21 +231,40 @@ class VllmPrefix:
             "stop_token_ids": [*self._sampling.get("stop_token_ids", ()), *halt_ids],
             "stream_interval": STREAM_INTERVAL,
         }
+        if columns:
+            sampling |= _requesting(
+                columns,
+                self._sampling.get("extra_args") or {},
+                trace=f"{self._name}/{extension.candidate}",
+                parent=f"{self._name}/{extension.parent}",
+                resumed=len(extension.after),
+            )
         return self._body | {
             "token_ids": orjson.Fragment(ids),
             "sampling_params": sampling,
             "output_mode": "text" if readout else "tokens",
         }
 
-    def _tokens_in(self, choice: dict[str, Any], extension: Extension) -> Tokens:
+    def _tokens_in(
+        self, choice: dict[str, Any], extension: Extension, columns: Columns | None
+    ) -> Tokens:
         ids = choice.get("token_ids") or []
         if not (extension.readout and ids):
             return Tokens(ids)
         if not choice.get("logprobs"):
             raise no_logprobs(self._engine.server.endpoint.public_url)
-        tokens = read_logprobs(choice["logprobs"]["content"], extension.readout.top_k)
-        tokens.ids = ids
-        return tokens
+        if not columns:
+            tokens = read_logprobs(choice["logprobs"]["content"], extension.readout.top_k)
+            tokens.ids = ids
+            return tokens
+        try:
+            return columns.read(choice["logprobs"]["content"], ids)
+        except CapabilityError as error:
+            if CONFIDENCE not in extension.readout.signals:
+                raise
+            # The server came back without the plugin. The retry asks for top logprobs.
+            self._engine.has_plugin = False
+            raise ServerUnavailableError(str(error)) from None
 
     async def parse(self, candidate: int, tokens: Tokens) -> Message:
         choice = {"index": 0, "token_ids": tokens.ids, "finish_reason": tokens.finish}
@@ -172,3 +283,12 @@ class VllmPrefix:
 
     async def aclose(self) -> None:
         """The server's cache is its own to evict."""
+
+
+def _requesting(columns: Columns, extra_args: dict[str, Any], **trace: Any) -> dict[str, Any]:
+    """The sampling parameters that ask for the columns."""
+    return {
+        "logprobs": len(columns.ids),
+        "logprob_token_ids": list(columns.ids),
+        "extra_args": extra_args | columns.extra_args(**trace),
+    }

@@ -66,6 +66,8 @@ class Scripted:
     """`answer(body)` gives a Reply, a Failure or HANG. With `upstream`, None relays the request."""
 
     def __init__(self, answer=None, upstream=None, record=True):
+        # Unless this is set, the upstream looks like a vLLM that lacks our plugin.
+        self.shows_plugin = False
         self.answer = answer or (lambda body: None if upstream else Reply(command="ls"))
         self.upstream = upstream
         self.models = [{"id": MODEL, "owned_by": "vllm", "max_model_len": 131072}]
@@ -130,6 +132,8 @@ class Scripted:
 
     async def _relay(self, request):
         url, data = self.upstream + request.path, await request.read()
+        if not self.shows_plugin:
+            data = data.replace(b'"agentttc_', b'"unheard_')
         headers = {"Content-Type": "application/json"}
         async with self._session.request(request.method, url, data=data, headers=headers) as reply:
             response = web.StreamResponse(status=reply.status)

@@ -6,7 +6,8 @@ engine keeps all else real: every endpoint, n > 1, stops, parsers, resuming and 
 
 `PUT /replay` takes `{"when": text, "turns": [[draft, sibling, ...], ...]}`. The newest script
 whose `when` is in a prompt answers it, from the turn that the prompt has reached. A request with
-no seed gets the draft; seeded ones get the siblings, in their order of arrival.
+no seed gets the draft; seeded ones get the siblings, in their order of arrival. A resumed request
+goes on with the first reply that fits; with `"branch": true`, with one that its seed picks.
 """
 
 import json
@@ -19,6 +20,7 @@ from vllm.v1.engine.async_llm import AsyncLLM
 REPLY_HEADER = "<|im_start|>assistant\n"
 
 scripts = {}
+branching = set()
 arrivals = Counter()
 
 
@@ -32,6 +34,8 @@ class Replay:
         script = json.loads(await Request(scope, receive).body())
         scripts.pop(script["when"], None)
         scripts[script["when"]] = script["turns"]
+        if script.get("branch"):
+            branching.add(script["when"])
         arrivals.clear()
         return await Response()(scope, receive, send)
 
@@ -39,8 +43,8 @@ class Replay:
 def trace_for(tokenizer, request):
     ids = request.prompt_token_ids
     text = tokenizer.decode(ids)
-    turns = next((scripts[when] for when in reversed(scripts) if when in text), None)
-    if not turns:
+    when = next((when for when in reversed(scripts) if when in text), None)
+    if not (turns := scripts.get(when)):
         return None
     replies = turns[min(text.count(REPLY_HEADER), len(turns)) - 1]
     header = tokenizer.encode(REPLY_HEADER, add_special_tokens=False)
@@ -53,7 +57,8 @@ def trace_for(tokenizer, request):
     if so_far:
         said = tokenizer.decode(so_far).rstrip("\ufffd")
         resumed = [reply for reply in [*replies[1:], replies[0]] if reply.startswith(said)]
-        return encoded(resumed[0])[len(so_far) :] if resumed else None
+        pick = (request.sampling_params.seed or 0) if when in branching else 0
+        return encoded(resumed[pick % len(resumed)])[len(so_far) :] if resumed else None
     if request.sampling_params.seed is None:
         arrivals[prompt] = 0
         return encoded(replies[0])

@@ -1,0 +1,57 @@
+"""The names of the per-token signals, and how a probe's floats become them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from agentttc.probes.card import GRID_KINDS, Card
+from agentttc.probes.grid import Floats
+
+CONFIDENCE = "confidence"
+SELF_CERTAINTY = "self_certainty"
+EXPECTED_REWARD = "expected_reward"
+EXPECTED_LENGTH = "expected_length"
+STEP_SCORE = "step_score"
+
+GRID_SIGNALS = frozenset({EXPECTED_REWARD, EXPECTED_LENGTH})
+ALL_SIGNALS = GRID_SIGNALS | {CONFIDENCE, SELF_CERTAINTY, STEP_SCORE}
+
+
+class Reading(NamedTuple):
+    signals: dict[str, list[float]]
+    joints: list[Floats]
+
+
+@dataclass(frozen=True)
+class Readout:
+    """The signals to report for each token. Those of a token describe the text before it."""
+
+    top_k: int = 5
+    # Those of one probe: CONFIDENCE, SELF_CERTAINTY, or a trained one's.
+    signals: frozenset[str] = frozenset({CONFIDENCE})
+    probe: Card | None = None
+
+    @classmethod
+    def of(cls, probe: Card) -> "Readout":
+        signals = GRID_SIGNALS if probe.kind in GRID_KINDS else frozenset({STEP_SCORE})
+        return cls(signals=signals, probe=probe)
+
+    @property
+    def source(self) -> str:
+        """Names the probe: a trained one's id, or the signal of one that has no weights."""
+        return self.probe.id if self.probe else min(self.signals)
+
+    @property
+    def cells(self) -> int:
+        """The size of the joint that the probe gives; 0 if it gives one number."""
+        return self.probe.grid.cells if self.probe and self.probe.kind in GRID_KINDS else 0
+
+    def read(self, output: Floats) -> Reading:
+        """`output` is the probe's, one row a token."""
+        if not (self.probe and self.cells):
+            return Reading({min(self.signals): output[:, 0].tolist()}, [])
+        grid = self.probe.grid
+        signals = {
+            EXPECTED_REWARD: grid.expected_reward(output).tolist(),
+            EXPECTED_LENGTH: grid.expected_length(output).tolist(),
+        }
+        return Reading(signals, list(output))
