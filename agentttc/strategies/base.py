@@ -1,7 +1,7 @@
 """A strategy decides what to decode next, and then ranks. It does no I/O."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Annotated
@@ -58,10 +58,10 @@ def best_first(candidates: Iterable[Candidate]) -> list[Candidate]:
     return sorted(candidates, key=lambda c: (c.score is None, -(c.score or 0.0), c.index))
 
 
-def finish_all(pool: Pool) -> dict[int, Goal]:
+def finish_all(pool: Pool, but: Container[int] = ()) -> dict[int, Goal]:
     """Goals that decode every candidate whole, with signals, and check it."""
     return {
         c.index: Goal.ACTION if c.tokens.finish else Goal.WHOLE
         for c in pool.candidates
-        if c.state == "open"
+        if c.state == "open" and c.index not in but
     }

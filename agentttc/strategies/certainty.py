@@ -1,0 +1,45 @@
+"""Self-Certainty: prefer the reply whose distributions are furthest from uniform."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import NonNegativeFloat
+
+from agentttc.engines.base import Readout
+from agentttc.pool import Candidate, Pool
+from agentttc.probes.signals import SELF_CERTAINTY
+from agentttc.strategies.base import Plan
+from agentttc.strategies.scored import Scored
+from agentttc.strategies.vote import answer_of, tally
+
+
+class SelfCertainty(Scored):
+    name: Literal["self-certainty"] = "self-certainty"
+    # Rank r of n gives its action (n - r) ** borda votes. None takes the best score.
+    borda: NonNegativeFloat | None = None
+
+    @property
+    def readout(self) -> Readout:
+        return Readout(signals=frozenset({SELF_CERTAINTY}))
+
+    def score(self, pool: Pool, candidate: Candidate) -> bool:
+        if (segment := pool.segment(candidate)) is None:
+            return False
+        certainty = candidate.signal(SELF_CERTAINTY, segment.length)
+        candidate.score = float(certainty.mean()) if len(certainty) else None
+        return True
+
+    def search(self, pool: Pool) -> Iterator[Plan]:
+        # A vote needs every action.
+        voting = self.borda is not None
+        return Scored.search(
+            self.model_copy(update={"think_first": False}) if voting else self, pool
+        )
+
+    def rank(self, pool: Pool) -> list[Candidate]:
+        ranked = super().rank(pool)
+        if self.borda is None:
+            return ranked
+        votes = [(len(ranked) - place) ** self.borda for place in range(len(ranked))]
+        totals = tally(zip(map(answer_of, ranked), votes, strict=True))
+        return sorted(ranked, key=lambda c: -totals[answer_of(c)])

@@ -1,0 +1,7 @@
+# Gambit (arXiv 2608.08020) with its authors' values, which suit thoughts of 20,000 tokens and
+# more: a shorter one ends before the first round. Add your model's scorer:
+#
+#   ttc: {preset: paper-gambit, strategy: {scorer: scorer.safetensors}}
+n: 256
+strategy: {name: gambit, swap: 16, warmup: 12000, interval: 200, floor: 0.1, stop_after: 1}
+limits: {deadline: 86400}
