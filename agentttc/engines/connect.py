@@ -127,5 +127,7 @@ async def _best_engine(engine: VllmEngine, config: TTCConfig) -> Engine:
             absent = f"{engine.server.endpoint.public_url} has no token API"
             if config.engine == "vllm":
                 raise CapabilityError(f"{absent}; {TOKEN_API_FIX}, or set engine: chat") from error
-            logger.warning("%s, so the slower chat engine is used; %s", absent, TOKEN_API_FIX)
+            # On other servers that is as good as it gets.
+            level = logging.WARNING if engine.model.on_vllm else logging.INFO
+            logger.log(level, "%s, so the slower chat engine is used; %s", absent, TOKEN_API_FIX)
     return ChatEngine(engine.server, engine.model)

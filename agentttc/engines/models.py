@@ -14,7 +14,15 @@ FIRST_CONTACT_RETRIES = 2
 class ServedModel:
     id: str
     window: int | None
-    on_vllm: bool
+    owner: str | None
+
+    @property
+    def on_vllm(self) -> bool:
+        return self.owner == "vllm"
+
+    @property
+    def on_llama_cpp(self) -> bool:
+        return self.owner == "llamacpp"
 
 
 async def list_models(server: Server) -> list[ServedModel]:
@@ -22,7 +30,7 @@ async def list_models(server: Server) -> list[ServedModel]:
     try:
         listing = await server.retrying(lambda: server.json("models"), FIRST_CONTACT_RETRIES)
         return [
-            ServedModel(model["id"], model.get("max_model_len"), model.get("owned_by") == "vllm")
+            ServedModel(model["id"], model.get("max_model_len"), model.get("owned_by"))
             for model in listing["data"]
         ]
     except RequestRejectedError as error:
