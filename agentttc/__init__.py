@@ -19,17 +19,22 @@ from agentttc.errors import (
 
 if TYPE_CHECKING:
     from agentttc.actions import TextBlock, ToolCalls
+    from agentttc.api import Client, Reply
     from agentttc.config import TTCConfig, load_config
     from agentttc.log.reader import read_log, with_requests
     from agentttc.log.records import StepRecord
     from agentttc.step import Selector, Step
+    from agentttc.text_actions import TextActions
 
 # Imported on first use, so that a command or a vLLM worker loads only what it needs.
 _MODULE_OF = {
+    "Client": "api",
+    "Reply": "api",
     "Selector": "step",
     "Step": "step",
     "StepRecord": "log.records",
     "TTCConfig": "config",
+    "TextActions": "text_actions",
     "TextBlock": "actions",
     "ToolCalls": "actions",
     "load_config": "config",
@@ -39,12 +44,14 @@ _MODULE_OF = {
 
 __all__ = [
     "CapabilityError",
+    "Client",
     "ConfigError",
     "ContextWindowExceededError",
     "EngineError",
     "InputError",
     "LogError",
     "ModelNotFoundError",
+    "Reply",
     "RequestRejectedError",
     "Selector",
     "ServerUnavailableError",
@@ -53,6 +60,7 @@ __all__ = [
     "StepRecord",
     "TTCConfig",
     "TTCError",
+    "TextActions",
     "TextBlock",
     "ToolCalls",
     "load_config",

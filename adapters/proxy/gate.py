@@ -1,0 +1,137 @@
+"""What every request goes through: the key, the limits, and cancellation when its client leaves."""
+
+import asyncio
+import hmac
+import re
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+
+from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from agentttc.adapters.proxy.errors import RefusalError, error_response
+from agentttc.adapters.proxy.metrics import Metrics
+from agentttc.adapters.proxy.settings import ProxySettings
+
+_OPEN_TO_ALL = ("/health",)
+_LOCAL_ORIGIN = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
+_CLIENT_LEFT = 499  # As in nginx.
+
+
+def _bearer_in(headers: Headers) -> str | None:
+    scheme, _, key = headers.get("authorization", "").partition(" ")
+    return key.strip() or None if scheme.lower() == "bearer" else None
+
+
+class Gate:
+    def __init__(
+        self,
+        app: ASGIApp,
+        settings: ProxySettings,
+        metrics: Metrics,
+        api_key: str | None,
+        secrets: Sequence[str],
+    ) -> None:
+        self._app = app
+        self._settings = settings
+        self._metrics = metrics
+        self._api_key = api_key
+        self._secrets = secrets
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["path"] in _OPEN_TO_ALL:
+            return await self._app(scope, receive, send)
+        status = None
+
+        async def noting_status(message: Message) -> None:
+            nonlocal status
+            status = status or message.get("status")
+            await send(message)
+
+        try:
+            await self._serve(Request(scope, receive), noting_status)
+        except ClientDisconnect:
+            status = _CLIENT_LEFT
+        except (Exception, asyncio.CancelledError) as error:
+            if not isinstance(error, Exception):  # Only the server's shutdown cancels us.
+                error = RefusalError(503, "shutting_down", "the proxy is stopping; try again")
+            if not status:
+                await error_response(error, self._secrets)(scope, receive, noting_status)
+        if scope["method"] == "POST":
+            self._metrics.requests.labels(status).inc()
+        return None
+
+    async def _serve(self, request: Request, send: Send) -> None:
+        self._authorize(request.headers)
+        # A client's key is meant for the upstream, unless it is ours.
+        request.state.upstream_key = None if self._api_key else _bearer_in(request.headers)
+        if request.method != "POST":  # Metrics must answer when the proxy is full.
+            return await self._app(request.scope, request.receive, send)
+        with self._admitted():
+            request.state.body = await self._body_of(request)
+            async with _while_connected(request.receive):
+                return await self._app(request.scope, _nothing_more, send)
+
+    def _authorize(self, headers: Headers) -> None:
+        if self._api_key:
+            if not hmac.compare_digest(
+                (_bearer_in(headers) or "").encode(), self._api_key.encode()
+            ):
+                message = "send the proxy's API key, as `Authorization: Bearer KEY`"
+                raise RefusalError(401, "invalid_api_key", message)
+        # Any page in the user's browser can post to loopback.
+        elif not _LOCAL_ORIGIN.fullmatch(headers.get("origin", "http://localhost")):
+            message = "a web page needs a key; start the proxy with AGENTTTC_API_KEY set"
+            raise RefusalError(403, "origin_not_allowed", message)
+
+    @contextmanager
+    def _admitted(self) -> Iterator[None]:
+        if self._metrics.running >= (most := self._settings.max_requests):
+            message = f"{most} requests are running; try again, or raise proxy.max_requests"
+            raise RefusalError(429, "too_many_requests", message)
+        self._metrics.running += 1
+        try:
+            yield
+        finally:
+            self._metrics.running -= 1
+
+    async def _body_of(self, request: Request) -> bytes:
+        most = self._settings.max_body_mib * 2**20
+        chunks, size = [], 0
+        if int(request.headers.get("content-length", 0)) <= most:
+            async for chunk in request.stream():
+                chunks.append(chunk)
+                if (size := size + len(chunk)) > most:
+                    break
+            else:
+                return b"".join(chunks)
+        message = (
+            f"the request is over {most / 2**20:g} MiB; shorten it, or raise proxy.max_body_mib"
+        )
+        raise RefusalError(413, "request_too_large", message)
+
+
+@asynccontextmanager
+async def _while_connected(receive: Receive) -> AsyncIterator[None]:
+    """Cancel the block, and raise ClientDisconnect, if the client leaves."""
+
+    async def watch() -> None:
+        await receive()  # After the body, only a disconnect can come.
+        connected.reschedule(0)
+
+    try:
+        async with asyncio.timeout(None) as connected:
+            watcher = asyncio.create_task(watch())
+            try:
+                yield
+            finally:
+                watcher.cancel()
+    except TimeoutError:
+        if not connected.expired():
+            raise
+        raise ClientDisconnect from None
+
+
+async def _nothing_more() -> Message:
+    return await asyncio.Future[Message]()

@@ -1,0 +1,39 @@
+"""The model servers behind the proxy, and the key that each request shows them."""
+
+import functools
+import random
+from collections.abc import Sequence
+from typing import Any
+
+import orjson
+
+from agentttc.adapters.proxy.overrides import overridden
+from agentttc.config import TTCConfig
+from agentttc.engines.connect import server_at
+from agentttc.engines.server import Endpoint, Server
+from agentttc.step import Selector
+
+_REMEMBERED_SELECTORS = 256
+
+
+class Upstream:
+    def __init__(self, urls: Sequence[str], key: str | None, config: TTCConfig, max_n: int) -> None:
+        self._urls = urls
+        self._key = key
+        self._config = config
+        self._max_n = max_n
+        self._selector = functools.lru_cache(_REMEMBERED_SELECTORS)(self._new_selector)
+        self.secrets = [secret for url in urls for secret in Endpoint(url, key).secrets]
+        Selector("", urls, config)  # A log that cannot be written should stop the start.
+
+    def server(self, client_key: str | None) -> Server:
+        return server_at(Endpoint(random.choice(self._urls), self._key or client_key), self._config)
+
+    def selector(self, model: str, client_key: str | None, overrides: dict[str, Any]) -> Selector:
+        return self._selector(model, self._key or client_key, orjson.dumps(overrides))
+
+    def _new_selector(self, model: str, key: str | None, overrides: bytes) -> Selector:
+        config = self._config
+        if changes := orjson.loads(overrides):
+            config = overridden(config, changes, self._max_n)
+        return Selector(model, self._urls, config, api_key=key)

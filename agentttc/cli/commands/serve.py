@@ -1,0 +1,40 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+
+def command(
+    upstream: Annotated[
+        list[str], Option(help="The model server's API. Repeat it for several servers.")
+    ],
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8100,
+    host: Annotated[str, Option(help="Any but loopback needs --api-key.")] = "127.0.0.1",
+    config: Annotated[
+        str | None, Option(help="A preset, or a YAML file with `ttc` and `proxy` sections.")
+    ] = None,
+    log: Annotated[Path | None, Option(help="The selection log.", show_default="ttc.log")] = None,
+    api_key: Annotated[
+        str, Option(envvar="AGENTTTC_API_KEY", help="The key that clients must send.")
+    ] = "",
+    upstream_key: Annotated[
+        str, Option(envvar="VLLM_API_KEY", help="The upstream's key.", show_default="the client's")
+    ] = "",
+) -> None:
+    """Give any agent selection at its edits: an OpenAI-compatible proxy for a model server."""
+    from agentttc.adapters.proxy import server
+    from agentttc.adapters.proxy.app import create_app
+    from agentttc.adapters.proxy.settings import load_settings
+
+    ttc, settings = load_settings(config)
+    if log:
+        ttc = ttc.model_copy(update={"log": log.expanduser().absolute()})
+    api_key, upstream_key = api_key.strip(), upstream_key.strip()
+    with server.listen(host, port, has_key=bool(api_key)) as listener:
+        app = create_app(upstream, ttc, settings, api_key=api_key, upstream_key=upstream_key)
+        typer.echo(f"Serving on {server.url_of(listener)}")
+        typer.echo(
+            f"{ttc.strategy.name} picks among {ttc.n} at each edit. Log: {ttc.log or 'none'}"
+        )
+        server.run(app, listener, settings.shutdown_grace)

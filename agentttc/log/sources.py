@@ -1,0 +1,15 @@
+"""The logs that a path stands for: one file, or all of a run's."""
+
+from pathlib import Path
+
+from agentttc.errors import LogError
+
+_LOG_NAME = "selections.jsonl"
+
+
+def logs_in(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    if logs := sorted(path.rglob(_LOG_NAME)):
+        return logs
+    raise LogError(f"{path} holds no {_LOG_NAME}; give a run's folder, or the file ttc.log names")

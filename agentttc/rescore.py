@@ -1,0 +1,181 @@
+"""Replays logged pools through the real search, under other settings and with no model."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, StrictBool, ValidationError
+
+from agentttc.config import TTCConfig, explained, merge
+from agentttc.engines.connect import Replica
+from agentttc.engines.recorded import BOUNDARY, NO_ACTION, NO_FORK, NO_THOUGHT, RecordedEngine
+from agentttc.errors import ConfigError, InputError
+from agentttc.log.records import PoolRecord, StepRecord
+from agentttc.pool import Candidate, Pool, scope_for
+from agentttc.search import Search, append
+from agentttc.settings import named
+
+# The trigger's and the filter's verdicts are in the log, and are not made again.
+_REPLAYABLE = ("n", "strategy", "scope", "limits")
+_WHOLE_POOLS = "record whole pools, with `strategy: {name: consilience, think_first: false}`"
+_FIXES = {
+    NO_ACTION: _WHOLE_POOLS,
+    NO_THOUGHT: _WHOLE_POOLS,
+    NO_FORK: "a larger n, or a new fork, needs a live model",
+}
+
+Labels = Mapping[tuple[str, int], bool]
+
+
+class LackError(Exception):
+    """The log lacks something that the search needs."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    winner: int
+    decoded: int
+
+
+@dataclass
+class Comparison:
+    """What one set of changes does to a log's pools."""
+
+    name: str
+    changes: dict[str, Any]
+    pools: int = 0
+    replayed: int = 0
+    winner_changed: int = 0
+    # Another candidate may spell the same action.
+    action_changed: int = 0
+    tokens_logged: int = 0
+    tokens_replayed: int = 0
+    # Replayed pools with a label for the draft and both winners, and how many of those are right.
+    labelled: int = 0
+    correct: dict[str, int] = field(default_factory=lambda: {"draft": 0, "logged": 0, "new": 0})
+    lacks: Counter[str] = field(default_factory=Counter)
+    # By record id, where it is not the logged one.
+    new_winners: dict[str, int] = field(default_factory=dict)
+
+    def add(self, record: StepRecord, pool: PoolRecord, choice: Choice, labels: Labels) -> None:
+        old, new = pool.candidates[pool.winner or 0], pool.candidates[choice.winner]
+        self.replayed += 1
+        self.winner_changed += new is not old
+        self.action_changed += new.actions != old.actions
+        self.tokens_logged += record.tokens.decoded
+        self.tokens_replayed += choice.decoded
+        if new is not old:
+            self.new_winners[record.id] = new.index
+        picks = {"draft": 0, "logged": old.index, "new": new.index}
+        if all((record.id, index) in labels for index in picks.values()):
+            self.labelled += 1
+            for pick, index in picks.items():
+                self.correct[pick] += labels[record.id, index]
+
+
+async def rescore(
+    records: Iterable[StepRecord], variants: Mapping[str, dict[str, Any]], labels: Labels
+) -> list[Comparison]:
+    """Each variant is a name, and the settings to put over those that a pool was logged with."""
+    comparisons = [Comparison(name, changes) for name, changes in variants.items()]
+    for record in records:
+        if not (record.outcome == "selected" and (pool := record.pool)):
+            continue
+        for comparison in comparisons:
+            comparison.pools += 1
+            try:
+                comparison.add(record, pool, await replay(pool, comparison.changes), labels)
+            except LackError as lack:
+                comparison.lacks[str(lack)] += 1
+    return comparisons
+
+
+async def replay(logged: PoolRecord, changes: dict[str, Any]) -> Choice:
+    config, engine = _config_for(logged, changes), RecordedEngine(logged)
+    if missing := config.strategy.needs.signals - engine.capabilities.signals:
+        raise LackError(f"signals ({', '.join(sorted(missing))}); run that strategy live")
+    first = Candidate(0, message=logged.candidates[0].message)
+    append(first, engine.first_tokens(), BOUNDARY)
+    await engine.check(first)
+    siblings = [Candidate(index) for index in range(1, config.n)]
+    pool = Pool([first, *siblings], scope_for(config.scope, first), logged.seed)
+    search = Search(pool, BOUNDARY, config, engine.check)
+    search.end_draft(first, 0)
+
+    # With no queue for slots: a candidate that waits for what the log lacks would hold one.
+    running = asyncio.create_task(search.run(Replica(engine, asyncio.Semaphore(2**31)), {}))
+    await asyncio.wait([running, engine.lack], return_when=asyncio.FIRST_COMPLETED)
+    if running.cancel():
+        await asyncio.gather(running, return_exceptions=True)
+        lack = engine.lack.result()
+        fix = f"limits.{logged.cut} ended those searches" if logged.cut else _FIXES[lack]
+        raise LackError(f"{lack}; {fix}")
+    running.result()
+    decoded = sum(len(c.tokens) - c.inherited for c in pool.candidates)
+    return Choice(config.strategy.rank(pool)[0].index, decoded)
+
+
+def _config_for(logged: PoolRecord, changes: dict[str, Any]) -> TTCConfig:
+    settings = {key: logged.settings[key] for key in _REPLAYABLE if key in logged.settings}
+    recorded_k = settings["strategy"]["top_k"]
+    # How the log was recorded is not part of what is compared.
+    settings["strategy"] = {k: v for k, v in settings["strategy"].items() if k != "think_first"}
+    settings = merge(settings, changes)
+    settings["strategy"] = {"top_k": recorded_k} | named(settings["strategy"])
+    with explained(TTCConfig, "rescore"):
+        config = TTCConfig(**settings, log=None)
+    if (k := config.strategy.top_k) != recorded_k:
+        raise LackError(f"confidence over the top {k}, not {recorded_k}; record with top_k: {k}")
+    return config
+
+
+def changes_from(strategy: str | None, assignments: Sequence[str]) -> dict[str, Any]:
+    """From a strategy's name, and lines such as `strategy.alpha=2`."""
+    changes: dict[str, Any] = {"strategy": named(strategy)} if strategy else {}
+    for assignment in assignments:
+        path, equals, text = assignment.partition("=")
+        keys = path.strip().split(".")
+        if not equals or keys[0] not in _REPLAYABLE:
+            raise ConfigError(
+                f"--set takes KEY=VALUE, such as strategy.alpha=2, and a replay can change only "
+                f"{', '.join(_REPLAYABLE)}; not {assignment!r}"
+            )
+        try:
+            value = yaml.safe_load(text)
+        except yaml.YAMLError:
+            raise ConfigError(f"--set {path}: its value is not valid YAML") from None
+        for key in reversed(keys):
+            value = {key: value}
+        changes = merge(changes, value)
+    if not isinstance(named(changes.get("strategy", {})), dict):
+        raise ConfigError("--set strategy: give a name, or settings such as strategy.alpha=2")
+    return changes
+
+
+class _Label(BaseModel):
+    record: str
+    candidate: int
+    correct: StrictBool
+
+
+def read_labels(path: Path) -> Labels:
+    try:
+        lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
+    labels: dict[tuple[str, int], bool] = {}
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            label = _Label.model_validate_json(line)
+        except ValidationError:
+            shape = '{"record": "ID", "candidate": 3, "correct": true}'
+            raise InputError(f"{path}, line {number} is not a label such as {shape}") from None
+        if labels.setdefault((label.record, label.candidate), label.correct) != label.correct:
+            raise InputError(f"{path}, line {number} contradicts an earlier label; remove one")
+    return labels

@@ -1,0 +1,148 @@
+"""A logged pool, cut down to what the page draws."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import TypeAdapter, ValidationError
+
+from agentttc.actions import text_of
+from agentttc.engines.base import CONFIDENCE
+from agentttc.engines.recorded import length_of
+from agentttc.log.records import CandidateRecord, PoolRecord, StepRecord
+from agentttc.strategies import AnyStrategy, Consilience, Strategy
+from agentttc.strategies.deepconf import DeepConf
+
+Values = NDArray[np.float64]
+
+_STRATEGY: TypeAdapter[Strategy] = TypeAdapter(AnyStrategy)
+# A curve is stored as whole numbers up to this, which compress far better than floats.
+_LEVELS = 255
+_CHARACTERS_FOR_THE_CHOSEN = 40_000
+_CHARACTERS_OF_PROMPT = 4_000
+
+
+@dataclass(frozen=True)
+class Detail:
+    points: int
+    # Of a thought or an action that is neither the winner's nor the draft's.
+    characters: int
+
+
+FULL = Detail(points=160, characters=8_000)
+THIN = Detail(points=48, characters=160)
+
+
+def ranked(pool: PoolRecord) -> list[CandidateRecord]:
+    """By score, as the strategy saw them. A rejected candidate keeps its place."""
+    return sorted(pool.candidates, key=lambda c: (c.score is None, -(c.score or 0), c.index))
+
+
+def pool_view(record: StepRecord, pool: PoolRecord, detail: Detail) -> dict[str, Any]:
+    try:
+        strategy = _STRATEGY.validate_python(pool.settings.get("strategy"))
+    except ValidationError:  # From a later release. Only the windows are lost.
+        strategy = None
+    signals = {
+        c.index: {name: np.array(values, dtype=np.float64) for name, values in c.signals.items()}
+        for c in pool.candidates
+    }
+    ranges = _ranges(list(signals.values()))
+    longest = max(len(c.pieces) for c in pool.candidates)
+    stride = max(1, -(-longest // detail.points))
+    candidates = []
+    for candidate in ranked(pool):
+        own = signals[candidate.index]
+        chosen = candidate.index in (0, pool.winner)
+        limit = _CHARACTERS_FOR_THE_CHOSEN if chosen else detail.characters
+        fields = {"index", "fate", "note", "score", "scope", "parent", "inherited"}
+        candidates.append(
+            candidate.model_dump(include=fields)
+            | {
+                "tokens": length_of(candidate),
+                "scored": candidate.scored_tokens,
+                "thought": _clip("".join(candidate.pieces[: candidate.reasoning_end]), limit),
+                "action": _clip(action_text(candidate), limit),
+                "curves": {k: _thinned(own[k], stride, ranges[k]) for k in own if k in ranges},
+                "windows": _windows(strategy, candidate, own.get(CONFIDENCE)),
+            }
+        )
+    seen = record.prompt.messages[-1:] if record.prompt else []
+    return pool.model_dump(include={"settings", "scope", "winner", "why", "cut"}) | {
+        "seen": _clip("".join(map(text_of, seen)), _CHARACTERS_OF_PROMPT),
+        "stride": stride,
+        "levels": _LEVELS,
+        "ranges": ranges,
+        "candidates": candidates,
+        "pauses": [[m.candidate, m.tokens] for m in pool.moves if m.kind == "pause"],
+    }
+
+
+def action_text(candidate: CandidateRecord) -> str:
+    """Empty if it was never decoded. A reply that did not parse is shown as it was written."""
+    if not candidate.actions:
+        return "".join(candidate.pieces[candidate.reasoning_end :]) if candidate.message else ""
+    return "\n\n".join(_spelt(tool, arguments) for tool, arguments in candidate.actions)
+
+
+def _spelt(tool: str, arguments: dict[str, Any]) -> str:
+    texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in arguments.items()}
+    if list(texts) == ["command"]:
+        return texts["command"]
+    lines = (f"{key}:\n{text}" if "\n" in text else f"{key}: {text}" for key, text in texts.items())
+    return "\n".join((tool, *lines))
+
+
+def _clip(text: str, limit: int) -> str:
+    over = len(text) - limit
+    return f"{text[:limit]}\n[{over:,} more characters are in the log]" if over > 0 else text
+
+
+def _ranges(signals: list[dict[str, Values]]) -> dict[str, tuple[float, float]]:
+    ranges = {}
+    for name in dict.fromkeys(name for own in signals for name in own):
+        values = np.concatenate([own[name] for own in signals if name in own])
+        if len(values := values[np.isfinite(values)]):
+            ranges[name] = float(values.min()), float(values.max())
+    return ranges
+
+
+def _thinned(values: Values, stride: int, span: tuple[float, float]) -> list[int]:
+    """The mean of every `stride` tokens, as a level; -1 where there is no value."""
+    if not len(values):
+        return []
+    starts, usable = np.arange(0, len(values), stride), np.isfinite(values)
+    sums = np.add.reduceat(np.where(usable, values, 0), starts)
+    counts = np.add.reduceat(usable, starts, dtype=int)
+    levels = (sums / np.maximum(counts, 1) - span[0]) * _LEVELS / (span[1] - span[0] or 1)
+    thinned: list[int] = np.where(counts, levels.round(), -1).astype(int).tolist()
+    return thinned
+
+
+def _windows(
+    strategy: Strategy | None, candidate: CandidateRecord, confidence: Values | None
+) -> list[dict[str, Any]]:
+    """The stretches that the score came from, each with its mean, before any thinning."""
+    if confidence is None or not candidate.scored_tokens or candidate.score is None:
+        return []
+    positions = np.flatnonzero(np.isfinite(confidence[: candidate.scored_tokens]))
+    if not (count := len(positions)):
+        return []
+    if isinstance(strategy, Consilience):
+        start, width = strategy.windows(count)
+        parts = {"opening": positions[start : start + width], "closing": positions[-width:]}
+    elif isinstance(strategy, DeepConf) and strategy.metric == "tail":
+        parts = {"tail": positions[-(strategy.tail or max(1, count // 5)) :]}
+    else:
+        parts = {"scored": positions}
+    return [
+        {
+            "name": name,
+            "start": int(part[0]),
+            "end": int(part[-1]) + 1,
+            "mean": round(float(confidence[part].mean()), 3),
+        }
+        for name, part in parts.items()
+    ]

@@ -1,0 +1,135 @@
+// One step: its curves, its ranking, a candidate beside the draft, and where the time went.
+
+const SIGNAL_TITLES = {
+  confidence: "Confidence",
+  expected_reward: "Predicted reward",
+  expected_length: "Predicted length",
+  step_score: "Step score",
+};
+const LARGEST_DIFF = 4e6;
+
+// For each of two lists of lines, those that are in their longest common subsequence.
+function commonLines(left, right) {
+  if (left.length * right.length > LARGEST_DIFF) {
+    const within = (lines, others) => new Set(lines.flatMap((line, i) => (others.has(line) ? [i] : [])));
+    return [within(left, new Set(right)), within(right, new Set(left))];
+  }
+  const rest = Array.from({ length: left.length + 1 }, () => new Uint16Array(right.length + 1));
+  for (let i = left.length - 1; i >= 0; i--) {
+    for (let j = right.length - 1; j >= 0; j--) {
+      rest[i][j] = left[i] === right[j] ? rest[i + 1][j + 1] + 1 : Math.max(rest[i + 1][j], rest[i][j + 1]);
+    }
+  }
+  const common = [new Set(), new Set()];
+  for (let i = 0, j = 0; i < left.length && j < right.length;) {
+    if (left[i] === right[j]) {
+      common[0].add(i++);
+      common[1].add(j++);
+    } else if (rest[i + 1][j] >= rest[i][j + 1]) i++;
+    else j++;
+  }
+  return common;
+}
+
+const textBox = (text) => html("pre", { tabindex: 0 }, html("span", {}, text));
+
+function side(view, candidate, common) {
+  const role = roleOf(view, candidate);
+  const line = (text, i) => html("span", { class: !common || common.has(i) ? "" : "differs" }, text);
+  return html("div", { class: role },
+    html("h3", { class: "key" }, `${nameOf(candidate)}: ${candidate.fate}`),
+    candidate.action
+      ? html("pre", { tabindex: 0 }, candidate.action.split("\n").map(line))
+      : quiet("Its action was not read: the search had no need of it."),
+    html("h3", { class: "quiet" }, "Its reasoning"),
+    textBox(candidate.thought.trim()));
+}
+
+function comparison(view) {
+  const draft = view.pool.candidates.find((candidate) => candidate.index === 0);
+  const other = view.picked;
+  if (other === draft) return card("The edit", side(view, draft));
+  const common = other.action && draft.action ? commonLines(draft.action.split("\n"), other.action.split("\n")) : [];
+  const title = other.action === draft.action ? "The edit is the same as the draft's" : "The edit, beside the draft's";
+  return card(title, html("div", { class: "pair" }, side(view, draft, common[0]), side(view, other, common[1])));
+}
+
+function arithmetic({ pool, picked }) {
+  if (picked.score === null) return `${nameOf(picked)} has no score`;
+  const [opening, closing] = picked.windows;
+  const terms = closing ? `closing ${closing.mean} − ${pool.settings.strategy.alpha} × opening ${opening.mean} = ` : "";
+  return `Score of ${nameOf(picked)}: ${terms}${short(picked.score)}`;
+}
+
+function legend(view) {
+  const keys = layered(view).reverse().filter((candidate) => roleOf(view, candidate) !== "other");
+  const key = (candidate, role = roleOf(view, candidate)) =>
+    html("span", { class: `key ${role}` }, `${role === "draft" ? "╍" : "━"} ${nameOf(candidate)}${role === "winner" ? " (won)" : ""}`);
+  return html("p", { class: "legend quiet" }, keys.map((candidate) => key(candidate)), html("span", {}, "─ the others"));
+}
+
+function signalCard(view, signal) {
+  const { pool, picked } = view;
+  const isConfidence = signal === "confidence";
+  const width = pool.stride * (2 * smoothing(pool, signal) + 1);
+  const part = isConfidence && picked.windows.length && (picked.scope === "full" ? "whole reply" : "reasoning");
+  return card("",
+    html("div", { class: "title" }, html("h2", {}, SIGNAL_TITLES[signal] ?? signal), legend(view)),
+    signalChart(view, signal, isConfidence ? 250 : 170),
+    html("div", { class: "title" },
+      html("p", {}, isConfidence && arithmetic(view)),
+      quiet(part && `The ${part} is scored. `, width > 1 && `Each point is a mean of ${width} tokens.`)));
+}
+
+function ranking(view) {
+  const row = (candidate, place) => {
+    const role = roleOf(view, candidate);
+    const attributes = { class: role === "other" ? "" : `key ${role}`, onclick: () => view.pick(candidate) };
+    const lost = ["rejected", "failed"].includes(candidate.fate);
+    const note = candidate.note || (candidate.scored === 0 && "too short to score");
+    return [
+      candidate.score === null ? "" : place + 1,
+      html("button", { ...attributes, "aria-pressed": candidate === view.picked }, candidate.index ? `#${candidate.index}` : "draft"),
+      candidate.score === null ? "" : candidate.score.toFixed(3),
+      count(candidate.tokens),
+      [html("span", { class: lost ? "bad" : role === "winner" ? "key winner" : "" }, candidate.fate), note && quiet(note)],
+    ];
+  };
+  return table(["#rank", "which", "#score", "#tokens", "fate"], view.pool.candidates.map(row));
+}
+
+function costCard({ seconds, tokens }) {
+  return card("Where the time went", timeline(seconds), figures({
+    "whole step": duration(seconds.total),
+    ...(seconds.controller && { "in the strategy": duration(seconds.controller) }),
+    "prompt tokens": count(tokens.prompt),
+    "reply tokens": count(tokens.reply),
+    "decoded in all": count(tokens.decoded),
+    "prefilled again": count(tokens.recomputed),
+  }));
+}
+
+function poolView(step, pool) {
+  const main = html("div", {});
+  const list = html("section", { class: "ranking" });
+  const view = { pool };
+  const draw = (picked) => {
+    view.picked = picked;
+    main.replaceChildren(html("div", {},
+      Object.keys(pool.ranges).map((signal) => signalCard(view, signal)),
+      pool.candidates.some((candidate) => candidate.parent !== null) &&
+        card("Forks", forkTree(view), quiet("★ won · × given up or rejected · ● paused")),
+      comparison(view),
+      costCard(step),
+      card("",
+        pool.seen && html("details", {}, html("summary", {}, "What the agent had just seen"), textBox(pool.seen)),
+        html("details", {}, html("summary", {}, "Settings"), textBox(JSON.stringify(pool.settings, null, 2))))));
+    list.replaceChildren(html("h2", {}, "Ranking"), ranking(view));
+  };
+  view.pick = (candidate) => {
+    draw(candidate);
+    list.querySelector("[aria-pressed=true]").focus();
+  };
+  draw(pool.candidates.find((candidate) => candidate.index === (pool.winner ?? 0)));
+  return html("div", { class: "columns" }, main, list);
+}

@@ -1,0 +1,82 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agentttc.view.pools import Detail, pool_view
+from tests.rig.replayed import Trace, replay
+from tests.view.kit import agentttc, save, traces
+
+FIRST_FORMAT = Path(__file__).parents[1] / "core" / "formats" / "selections-v1.jsonl"
+
+
+@pytest.fixture
+def record():
+    return replay(traces(1)).record
+
+
+def test_a_private_page_goes_beside_the_log_and_a_summary_to_the_terminal(tmp_path, record):
+    done = agentttc("view", save(tmp_path / "log.jsonl", record))
+    assert (tmp_path / "log.html").stat().st_mode & 0o777 == 0o600
+    assert (tmp_path / "log.html").as_uri() in done.stdout
+    assert f"{record.tokens.decoded:,}" in done.stdout
+
+
+def test_one_step_in_the_terminal_cannot_drive_it(tmp_path):
+    record = replay([Trace.of([5] * 30, "sed -i s/a/[red]\x1b[2J/ app.py")] * 2).record
+    text = agentttc("view", save(tmp_path / "log.jsonl", record), "--step", record.id[:8]).stdout
+    assert "draft: won" in text and r"s/a/[red]\x1b[2J/" in text and "\x1b" not in text
+
+
+def test_a_log_with_a_torn_last_line_opens(tmp_path, record, caplog):
+    log = save(tmp_path / "log.jsonl", record, record)
+    log.write_bytes(log.read_bytes()[:-500])
+    assert json.loads(agentttc("view", log, "--json").stdout)["steps"] == 1
+    assert "line 2 was cut off" in caplog.text
+
+
+def test_a_log_of_the_first_format_opens(tmp_path):
+    summary = json.loads(agentttc("view", FIRST_FORMAT, "-o", tmp_path / "a.html", "--json").stdout)
+    assert summary["steps"] == len(FIRST_FORMAT.read_text().splitlines())
+
+
+@pytest.mark.parametrize("command", ["view", "rescore"])
+def test_what_cannot_be_read_is_refused_by_name_and_costs_no_page(tmp_path, record, command):
+    log = save(tmp_path / "log.jsonl", record, record.model_copy(update={"version": 2}))
+    (tmp_path / "log.html").write_text("earlier")
+    assert f"{log}, line 2 has log format version 2" in agentttc(command, log).error
+    assert (tmp_path / "log.html").read_text() == "earlier"
+    assert "holds no selections.jsonl" in agentttc(command, tmp_path).error
+    assert "cannot read" in agentttc(command, tmp_path / "absent.jsonl").error
+    assert "has no " in agentttc(command, save(tmp_path / "empty.jsonl")).error
+
+
+@pytest.mark.parametrize("name", ["log.jsonl", "log.html"])
+def test_the_page_never_replaces_the_log(tmp_path, record, name):
+    log = save(tmp_path / name, record)
+    before = log.read_bytes()
+    assert "left alone" in agentttc("view", log, "-o", log).error
+    assert log.read_bytes() == before
+
+
+@given(st.integers(), st.integers(1, 200))
+def test_thinning_keeps_each_curves_means_and_the_windows_keep_the_score(seed, points):
+    pool = traces(seed, n=3)
+    pool[0].confidence[3] = float("nan")
+    record = replay(pool).record
+
+    view = pool_view(record, record.pool, Detail(points, characters=10))
+
+    low, high = view["ranges"]["confidence"]
+    for shown in view["candidates"]:
+        values = np.array(record.pool.candidates[shown["index"]].signals["confidence"], dtype=float)
+        levels, stride = shown["curves"]["confidence"], view["stride"]
+        assert len(levels) <= points
+        last = low + levels[-1] / view["levels"] * (high - low)
+        assert last == pytest.approx(np.nanmean(values[(len(levels) - 1) * stride :]), abs=0.03)
+        if shown["score"] is not None:
+            opening, closing = (window["mean"] for window in shown["windows"])
+            assert closing - 3 * opening == pytest.approx(shown["score"], abs=0.003)
