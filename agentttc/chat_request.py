@@ -1,8 +1,8 @@
 """Checks the parts of a caller's chat request that we read. The server judges the rest."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from agentttc.engines.base import ChatRequest
 from agentttc.errors import InputError
@@ -30,22 +30,6 @@ class _Shape(BaseModel):
     model_config = ConfigDict(strict=True)
 
 
-class _Part(_Shape):
-    text: str = ""
-
-
-def _parts_of(content: Any) -> Any:
-    if not isinstance(content, str | list | None):
-        raise ValueError("it must be a string, a list of parts, or null")
-    return [part for part in content if isinstance(part, dict)] if isinstance(content, list) else []
-
-
-class _Message(_Shape):
-    role: str
-    content: Annotated[list[_Part], BeforeValidator(_parts_of)] = []
-    tool_calls: list[dict[str, Any]] | None = None
-
-
 class _Schema(_Shape):
     properties: dict[str, Any] | None = None
     required: list[str] | None = None
@@ -62,7 +46,7 @@ class _Tool(_Shape):
 
 class _Request(_Shape):
     model: str = Field(min_length=1)
-    messages: list[_Message] = Field(min_length=1, fail_fast=True)
+    messages: list[Any] = Field(min_length=1)
     tools: list[_Tool] | None = Field(default=None, fail_fast=True)
     n: int | None = None
     stream: bool | None = None
@@ -78,10 +62,36 @@ def check_request(request: Any) -> None:
     except ValidationError as error:
         problem = error.errors()[0]
         param = ".".join(map(str, problem["loc"])) or None
-        reason = problem["msg"].removeprefix("Value error, ")
+        reason = problem["msg"]
         if problem["type"] == "model_type":
             reason = "it must be a JSON object"
         raise MalformedRequestError(f"{param or 'the request'}: {reason}", param) from None
+    # By hand, since a model for each would be the largest cost of a step with a long history.
+    for number, message in enumerate(request["messages"]):
+        if flaw := _flaw_in(message):
+            param = f"messages.{number}{flaw[0]}"
+            raise MalformedRequestError(f"{param}: it must be {flaw[1]}", param)
+
+
+def _flaw_in(message: Any) -> tuple[str, str] | None:
+    """The field that is wrong, and what it must be."""
+    if not isinstance(message, dict):
+        return "", "a JSON object"
+    if not isinstance(message.get("role"), str):
+        return ".role", "a string"
+    content, calls = message.get("content"), message.get("tool_calls")
+    if not (content is None or isinstance(content, str) or _are_parts(content)):
+        return ".content", "a string, a list of parts, or null"
+    if calls and not (isinstance(calls, list) and all(isinstance(call, dict) for call in calls)):
+        return ".tool_calls", "a list of JSON objects"
+    return None
+
+
+def _are_parts(content: Any) -> bool:
+    return isinstance(content, list) and all(
+        isinstance(part.get("text", "") if isinstance(part, dict) else part, str)
+        for part in content
+    )
 
 
 def reason_not_to_select(request: ChatRequest) -> str | None:

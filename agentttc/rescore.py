@@ -18,6 +18,9 @@ from agentttc.log.records import PoolRecord, StepRecord
 from agentttc.pool import Candidate, Pool, scope_for
 from agentttc.search import Search, append
 from agentttc.settings import named
+from agentttc.strategies import Strategy
+from agentttc.strategies.gambit import ByStepScores
+from agentttc.strategies.ziprc import ByExpectedReward
 
 # The trigger's and the filter's verdicts are in the log, and are not made again.
 _REPLAYABLE = ("n", "strategy", "scope", "limits")
@@ -96,8 +99,8 @@ async def rescore(
 
 async def replay(logged: PoolRecord, changes: dict[str, Any]) -> Choice:
     config, engine = _config_for(logged, changes), RecordedEngine(logged)
-    if missing := config.strategy.needs.signals - engine.capabilities.signals:
-        raise LackError(f"signals ({', '.join(sorted(missing))}); run that strategy live")
+    if lack := _signals_lacking(config.strategy, logged.settings["strategy"], engine):
+        raise LackError(lack)
     first = Candidate(0, message=logged.candidates[0].message)
     append(first, engine.first_tokens(), BOUNDARY)
     await engine.check(first)
@@ -108,29 +111,45 @@ async def replay(logged: PoolRecord, changes: dict[str, Any]) -> Choice:
 
     # With no queue for slots: a candidate that waits for what the log lacks would hold one.
     running = asyncio.create_task(search.run(Replica(engine, asyncio.Semaphore(2**31)), {}))
-    await asyncio.wait([running, engine.lack], return_when=asyncio.FIRST_COMPLETED)
-    if running.cancel():
-        await asyncio.gather(running, return_exceptions=True)
+    engine.lack.add_done_callback(lambda _: running.cancel())
+    try:
+        await running
+    except asyncio.CancelledError:
+        if not engine.lack.done():
+            raise
         lack = engine.lack.result()
         fix = f"limits.{logged.cut} ended those searches" if logged.cut else _FIXES[lack]
-        raise LackError(f"{lack}; {fix}")
-    running.result()
+        raise LackError(f"{lack}; {fix}") from None
     decoded = sum(len(c.tokens) - c.inherited for c in pool.candidates)
     return Choice(config.strategy.rank(pool)[0].index, decoded)
 
 
 def _config_for(logged: PoolRecord, changes: dict[str, Any]) -> TTCConfig:
     settings = {key: logged.settings[key] for key in _REPLAYABLE if key in logged.settings}
-    recorded_k = settings["strategy"]["top_k"]
+    was = settings["strategy"]
     # How the log was recorded is not part of what is compared.
-    settings["strategy"] = {k: v for k, v in settings["strategy"].items() if k != "think_first"}
+    settings["strategy"] = {key: value for key, value in was.items() if key != "think_first"}
     settings = merge(settings, changes)
-    settings["strategy"] = {"top_k": recorded_k} | named(settings["strategy"])
+    settings["strategy"] = {"top_k": was["top_k"]} | named(settings["strategy"])
     with explained(TTCConfig, "rescore"):
-        config = TTCConfig(**settings, log=None)
-    if (k := config.strategy.top_k) != recorded_k:
-        raise LackError(f"confidence over the top {k}, not {recorded_k}; record with top_k: {k}")
-    return config
+        return TTCConfig(**settings, log=None)
+
+
+def _signals_lacking(strategy: Strategy, was: dict[str, Any], engine: RecordedEngine) -> str | None:
+    live = f"{strategy.name} needs a live model"
+    if isinstance(strategy, ByExpectedReward):
+        return f"the head's whole predictions, which no log holds; {live}"
+    if isinstance(strategy, ByStepScores) and str(strategy.scorer) != was.get("scorer"):
+        if was.get("scorer"):
+            return f"that scorer's step scores; add --set strategy.scorer={was['scorer']}"
+        return f"step scores; {live}"
+    if missing := strategy.needs.signals - engine.capabilities.signals:
+        return f"the signal {min(missing)}; {live}"
+    if (k := strategy.top_k) != was["top_k"]:
+        return (
+            f"confidence over the top {k}; it has the top {was['top_k']}, so record with top_k: {k}"
+        )
+    return None
 
 
 def changes_from(strategy: str | None, assignments: Sequence[str]) -> dict[str, Any]:

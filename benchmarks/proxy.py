@@ -33,7 +33,7 @@ PEERS = {
 }
 # Each turn holds about 1,000 tokens, at four characters a token.
 TURNS = {"short": 1, "100k": 100}
-REPLY_TOKENS = (30, 300)
+REPLY_TOKENS = (30, 100, 300)
 COMMAND = "grep -rn value src"
 _WARM_UP = 10
 

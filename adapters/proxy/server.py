@@ -1,5 +1,6 @@
 """Binds the proxy's socket and runs it until a signal stops it."""
 
+import gc
 import ipaddress
 import resource
 import signal
@@ -15,6 +16,7 @@ from agentttc.errors import ConfigError, SetupError
 _IDLE_SECONDS = 120
 _BACKLOG = 4096
 _OPEN_FILES = 65536
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def listen(host: str, port: int, has_key: bool) -> socket.socket:
@@ -54,6 +56,9 @@ def run(app: ASGIApp, listener: socket.socket, grace: float) -> None:
         timeout_graceful_shutdown=grace,  # type: ignore[arg-type]
     )
     server = uvicorn.Server(config)
+    # A reply's logprobs are thousands of short-lived objects, none in a cycle.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # uvicorn raises the signal again when it has stopped. A clean stop should exit with 0.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, server.handle_exit)

@@ -32,7 +32,7 @@ class ProxySettings(Settings):
     max_requests: PositiveInt = 1024
     max_body_mib: PositiveFloat = 32.0
     # Seconds of silence on a stream.
-    keep_alive: PositiveFloat = 5.0
+    keep_alive: PositiveFloat = 3.0
     # Seconds that running steps get after SIGTERM or Ctrl-C.
     shutdown_grace: NonNegativeFloat = 60.0
 

@@ -42,10 +42,10 @@ function pickable(view, candidate, d, kind = "") {
   return svg("path", attributes, svg("title", {}, `${nameOf(candidate)}: ${candidate.fate}`));
 }
 
-// Confidence jumps from token to token, so it is drawn as a moving mean of this many points each side.
+// Most signals jump from token to token, so each is drawn as a moving mean of this many points a side.
 function smoothing(pool, signal) {
   const lengths = pool.candidates.map((candidate) => candidate.scored || candidate.tokens).sort((a, b) => a - b);
-  return signal === "confidence" ? Math.round(lengths[lengths.length >> 1] / pool.stride / 16) : 0;
+  return signal.startsWith("expected_") ? 0 : Math.round(lengths[lengths.length >> 1] / pool.stride / 16);
 }
 
 function pointsOf(pool, candidate, signal, reach, end) {
@@ -103,12 +103,12 @@ function forkTree(view) {
   const order = treeOrder(view.pool.candidates);
   const rows = new Map(order.map((candidate, row) => [candidate.index, 10 + 13 * row]));
   const height = 13 * order.length + 10 + MARGIN.bottom;
-  const [x, xLabels] = tokenAxis(1.04 * Math.max(...order.map((candidate) => candidate.tokens)), height);
+  const [x, xLabels] = tokenAxis(1.06 * Math.max(...order.map((candidate) => candidate.tokens)), height);
   const branches = layered(view).map((candidate) => {
     const y = rows.get(candidate.index);
     const d = `M${x(candidate.inherited)},${rows.get(candidate.parent) ?? y}V${y}H${x(candidate.tokens)}`;
     const label = { class: `key ${roleOf(view, candidate)}`, x: x(candidate.tokens) + 4, y: y + 4 };
-    return [pickable(view, candidate, d, "branch"), svg("text", label, `${ENDINGS[candidate.fate] ?? ""}${candidate.index}`)];
+    return [pickable(view, candidate, d, "branch"), svg("text", label, `${candidate.index || "draft"} ${ENDINGS[candidate.fate] ?? ""}`)];
   });
   const pauses = view.pool.pauses.map(([index, at]) => svg("circle", { class: "bar other", cx: x(at), cy: rows.get(index), r: 2.5 }));
   return chart(height, "The tree of forks", xLabels, branches, pauses);

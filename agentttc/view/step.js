@@ -4,6 +4,7 @@ const SIGNAL_TITLES = {
   confidence: "Confidence",
   expected_reward: "Predicted reward",
   expected_length: "Predicted length",
+  self_certainty: "Self-certainty",
   step_score: "Step score",
 };
 const LARGEST_DIFF = 4e6;
@@ -68,16 +69,15 @@ function legend(view) {
   return html("p", { class: "legend quiet" }, keys.map((candidate) => key(candidate)), html("span", {}, "─ the others"));
 }
 
-function signalCard(view, signal) {
+function signalCard(view, signal, isFirst) {
   const { pool, picked } = view;
-  const isConfidence = signal === "confidence";
   const width = pool.stride * (2 * smoothing(pool, signal) + 1);
-  const part = isConfidence && picked.windows.length && (picked.scope === "full" ? "whole reply" : "reasoning");
+  const part = picked.windows.length > 0 && (picked.scope === "full" ? "whole reply" : "reasoning");
   return card("",
     html("div", { class: "title" }, html("h2", {}, SIGNAL_TITLES[signal] ?? signal), legend(view)),
-    signalChart(view, signal, isConfidence ? 250 : 170),
+    signalChart(view, signal, isFirst ? 250 : 170),
     html("div", { class: "title" },
-      html("p", {}, isConfidence && arithmetic(view)),
+      html("p", {}, isFirst && arithmetic(view)),
       quiet(part && `The ${part} is scored. `, width > 1 && `Each point is a mean of ${width} tokens.`)));
 }
 
@@ -116,7 +116,7 @@ function poolView(step, pool) {
   const draw = (picked) => {
     view.picked = picked;
     main.replaceChildren(html("div", {},
-      Object.keys(pool.ranges).map((signal) => signalCard(view, signal)),
+      Object.keys(pool.ranges).map((signal, i) => signalCard(view, signal, i === 0)),
       pool.candidates.some((candidate) => candidate.parent !== null) &&
         card("Forks", forkTree(view), quiet("★ won · × given up or rejected · ● paused")),
       comparison(view),

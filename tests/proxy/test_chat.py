@@ -177,7 +177,11 @@ def test_a_request_with_no_tools_is_read_as_text(proxy, upstream):
 
 def test_a_request_overrides_settings_for_itself_alone(proxy, upstream):
     upstream.answer = edits()
-    overrides = {"n": 8, "strategy": {"alpha": 1}, "limits": {"deadline": 30}}
+    overrides = {
+        "n": 8,
+        "strategy": {"alpha": 1, "prune": {"patience": 3}},
+        "limits": {"deadline": 30},
+    }
 
     post(proxy, ttc=overrides)
     post(proxy, ttc={"strategy": "First"})
@@ -194,6 +198,8 @@ def test_a_request_overrides_settings_for_itself_alone(proxy, upstream):
         ({"engine": "local"}, "cannot set ttc.engine"),
         ({"local": {"device": "cpu"}}, "cannot set ttc.local"),
         ({"preset": "baseline"}, "cannot set ttc.preset"),
+        ({"strategy": {"name": "ZIP-RC", "head": "a.safetensors"}}, "cannot set ttc.strategy.head"),
+        ({"strategy": {"name": "gambit", "scorer": "a"}}, "cannot set ttc.strategy.scorer"),
         ({"trigger": {"roots": ["/"]}}, "cannot set ttc.trigger.roots"),
         ({"limits": {"in_flight": 1}}, "cannot set ttc.limits.in_flight"),
         ({"limits": {"deadline": 601}}, "600 at most"),
@@ -226,8 +232,8 @@ def test_other_overrides_are_refused(proxy, upstream, overrides, says):
         ({"messages": ["Hi"]}, "messages.0"),
         ({"messages": [{"content": "Hi"}]}, "messages.0.role"),
         ({"messages": [{"role": "user", "content": 7}]}, "messages.0.content"),
-        ({"messages": [{"role": "user", "content": [{"text": 7}]}]}, "messages.0.content.0.text"),
-        ({"messages": [{"role": "assistant", "tool_calls": [1]}]}, "messages.0.tool_calls.0"),
+        ({"messages": [{"role": "user", "content": [{"text": 7}]}]}, "messages.0.content"),
+        ({"messages": [{"role": "assistant", "tool_calls": [1]}]}, "messages.0.tool_calls"),
         ({"tools": [{"function": "bash"}]}, "tools.0.function"),
         ({"n": "two"}, "n"),
         ({"stream": "yes"}, "stream"),

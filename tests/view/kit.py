@@ -1,11 +1,13 @@
 import random
+from itertools import accumulate
 from types import SimpleNamespace
 
 from typer.testing import CliRunner
 
 from agentttc import TTCError
 from agentttc.cli import build_app
-from tests.rig.replayed import Trace
+from agentttc.engines.base import Capabilities
+from tests.rig.replayed import ReplayedEngine, Trace, replay
 
 
 def traces(seed, n=8):
@@ -33,3 +35,35 @@ def agentttc(*arguments):
     if not isinstance(done.exception, TTCError | None):
         raise done.exception
     return SimpleNamespace(stdout=done.stdout, error=str(done.exception or ""))
+
+
+class _Forking(ReplayedEngine):
+    """Reports its curves as step scores. A fork goes on as its parent would have."""
+
+    def __init__(self, pool):
+        super().__init__(pool)
+        self.capabilities = Capabilities(resume=True, signals=frozenset({"step_score"}))
+
+    def decode(self, extension):
+        if extension.candidate == len(self.traces):
+            self.traces.append(self.traces[extension.parent])
+        return super().decode(extension)
+
+
+class _Scored(Trace):
+    def run(self, start, end, signals=True):
+        tokens = super().run(start, end, signals)
+        tokens.signals = {"step_score": tokens.signals["confidence"]} if signals else {}
+        return tokens
+
+
+def gambit_step(folder, n=8):
+    from tests.adaptive.made_up import random_probe
+
+    rng = random.Random(0)
+    walks = (accumulate(rng.gauss(0, 0.01) for _ in range(rng.randint(300, 500))) for _ in range(n))
+    pool = [_Scored.of([0.5 + value for value in walk]) for walk in walks]
+    for trace in pool:
+        trace.confidence = [min(max(value, 0), 1) for value in trace.confidence]
+    strategy = {"name": "gambit", "scorer": random_probe(folder, "mlp").path}
+    return replay(_Forking(pool), strategy=strategy, early_start=False).record

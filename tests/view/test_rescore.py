@@ -10,7 +10,7 @@ from agentttc.rescore import LackError, replay
 from tests.needs import shared_rows
 from tests.rig import replayed
 from tests.rig.replayed import ReplayedEngine, Trace
-from tests.view.kit import agentttc, save, traces
+from tests.view.kit import agentttc, gambit_step, save, traces
 
 WHOLE = {"name": "consilience", "think_first": False}
 CHANGES = [
@@ -20,6 +20,7 @@ CHANGES = [
     {"strategy": "vote"},
     {"strategy": "mean-confidence"},
     {"strategy": {"name": "deepconf", "top_k": 5, "vote_among": 0.5}},
+    {"strategy": {"name": "deepconf-online", "top_k": 5, "warmup": 3, "window": 8, "keep": 0.5}},
     {"strategy": "consilience", "scope": "full"},
     {"strategy": "consilience", "n": 3},
 ]
@@ -68,7 +69,10 @@ def test_a_partial_log_gives_the_right_winner_or_none(seed, changes):
     [
         (["--strategy", "vote"], "actions that were never decoded; record whole pools"),
         (["--set", "n=9"], "candidates that were never sampled"),
-        (["--set", "strategy.top_k=20"], "confidence over the top 20, not 5"),
+        (["--set", "strategy.top_k=20"], "confidence over the top 20; it has the top 5"),
+        (["--strategy", "zip-rc"], "which no log holds"),
+        (["--strategy", "gambit"], "lacks step scores"),
+        (["--strategy", "self-certainty"], "lacks the signal self_certainty"),
     ],
 )
 def test_it_says_what_a_log_lacks(tmp_path, options, says):
@@ -124,3 +128,13 @@ def test_changes_and_accuracy_on_real_pools_match_a_direct_count(tmp_path):
     assert (result["replayed"], result["labelled"], result["correct"]) == (12, 12, expected)
     assert result["winner_changed"] == len(result["new_winners"]) == changed > 0
     assert f"correct         {expected['new']} of 12" in agentttc("rescore", log, *options).stdout
+
+
+def test_gambit_replays_only_the_forks_that_were_made(tmp_path):
+    record = gambit_step(tmp_path)
+    assert any(candidate.parent for candidate in record.pool.candidates)
+    assert again(record, {}).winner == record.pool.winner
+    with pytest.raises(LackError, match="never sampled"):
+        again(record, {"strategy": {"warmup": 32}})
+    with pytest.raises(LackError, match="that scorer's step scores"):
+        again(record, {"strategy": {"scorer": "another.safetensors"}})
