@@ -72,7 +72,7 @@ async def examine(endpoint: Endpoint, model_name: str | None = None) -> AsyncIte
 
 def _signals(engine: VllmEngine) -> Check:
     """It passes either way, since the default strategy runs without the plugin."""
-    if engine.has_plugin:
+    if engine.probes.has_plugin:
         return Check("signals", True, "from agentttc's plugin, inside the decode step")
     detail = "from logprobs alone: no plugin, which zip-rc, gambit, step and self-certainty need"
     return Check("signals", True, detail, PLUGIN_FIX)

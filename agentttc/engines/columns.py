@@ -34,6 +34,14 @@ class Columns:
         ask = Ask(source=self.readout.source, top_k=self.readout.top_k, **trace)
         return {wire.ASK: ask.model_dump_json(exclude_defaults=True)} if self.from_plugin else {}
 
+    def sampling(self, extra_args: dict[str, Any], **trace: Any) -> dict[str, Any]:
+        """The token API's sampling parameters that ask for the columns."""
+        return {
+            "logprobs": len(self.ids),
+            "logprob_token_ids": list(self.ids),
+            "extra_args": extra_args | self.extra_args(**trace),
+        }
+
     def read(self, entries: Sequence[dict[str, Any]], ids: list[int] | None = None) -> Tokens:
         """`ids` are the sampled tokens, where the entries do not name them."""
         tokens = read_pieces(entries)

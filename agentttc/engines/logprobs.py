@@ -38,12 +38,13 @@ def read_pieces(entries: Sequence[dict[str, Any]]) -> Tokens:
     return Tokens(ids, pieces)
 
 
-def read_logprobs(entries: Sequence[dict[str, Any]], k: int) -> Tokens:
+def read_logprobs(entries: Sequence[dict[str, Any]], k: int, from_chat: bool = True) -> Tokens:
+    no_spare = from_chat and logprobs_to_request(k) == k
     tokens = read_pieces(entries)
     confidence = tokens.signals[CONFIDENCE] = []
     for entry in entries:
         top = [rival["logprob"] for rival in entry.get("top_logprobs") or ()]
-        if len(top) == k > 1 and None not in top and top[0] < top[-1]:
+        if no_spare and len(top) == k and None not in top and top[0] < top[-1]:
             # With no room for a spare, rank k may be missing. Rank k - 1 is the nearest to it.
             top[0] = top[-1]
         confidence.append(token_confidence(top, k))

@@ -4,10 +4,9 @@ That API lets a candidate halt where its reasoning ends and resume from the pref
 lets us parse only the candidates that may win.
 """
 
-import math
 import uuid
 from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from typing import Any
 
 import orjson
@@ -24,9 +23,11 @@ from agentttc.engines.base import (
 )
 from agentttc.engines.chat import STREAM_INTERVAL, ChatEngine, without_limit
 from agentttc.engines.chat_stream import ChatStream, finish_of, prefilled_in, tidy_message
-from agentttc.engines.columns import PLUGIN_FIX, Columns
+from agentttc.engines.columns import Columns
 from agentttc.engines.logprobs import no_logprobs, read_logprobs
 from agentttc.engines.models import ServedModel
+from agentttc.engines.probing import GENERATE as GENERATE
+from agentttc.engines.probing import ServedProbes
 from agentttc.engines.server import Server
 from agentttc.errors import (
     CapabilityError,
@@ -37,7 +38,6 @@ from agentttc.errors import (
 from agentttc.probes.signals import ALL_SIGNALS, CONFIDENCE
 
 RENDER, DERENDER = "chat/completions/render", "chat/completions/derender"
-GENERATE = "/inference/v1/generate"
 
 # These depend on what a request has itself generated, so a resumed one would sample differently.
 _STATEFUL_SAMPLING = (
@@ -58,9 +58,8 @@ class VllmEngine(ChatEngine):
         super().__init__(server, model)
         # Added to a sibling's priority, so that it waits behind other agents' drafts.
         self.sibling_delay = 1
-        self.has_plugin = False
+        self.probes = ServedProbes(server, model.id)
         self._marker_ids: dict[str, list[int]] = {}
-        self._prepared: set[Readout] = set()
 
     async def probe(self) -> None:
         """Put one token through the token API. Raises RequestRejectedError if that is off."""
@@ -75,53 +74,16 @@ class VllmEngine(ChatEngine):
             self.sibling_delay = 0  # Priorities may need --scheduling-policy priority.
             runs = await decode()
         await prefix.parse(0, runs[0])
-        with suppress(CapabilityError, RequestRejectedError, KeyError):
-            await self._try(Columns(Readout(), True, self.server.endpoint.public_url))
-            self.has_plugin = True
+        await self.probes.look_for_plugin()
 
     async def prepare(self, readout: Readout) -> None:
-        if CONFIDENCE in readout.signals or readout in self._prepared:
-            return
-        if readout.probe:
-            readout.probe.check_model(await self.model_names())
-        columns = self.columns(readout)
-        try:
-            await self._try(columns)
-        except RequestRejectedError as error:
-            if "max allowed" not in str(error):
-                raise
-            raise CapabilityError(
-                f"{columns.url} returns too few logprobs; start vLLM with --max-logprobs "
-                f"{len(columns.ids)}" + ("" if columns.from_plugin else f", or {PLUGIN_FIX}")
-            ) from None
-        self._prepared.add(readout)
-
-    async def _try(self, columns: Columns) -> None:
-        sampling = {"max_tokens": 1} | _requesting(columns, {})
-        body = {"model": self.model.id, "token_ids": [0], "sampling_params": sampling}
-        choice = (await self.call(GENERATE, body))["choices"][0]
-        if not choice.get("logprobs"):
-            raise no_logprobs(columns.url)
-        entries = [{"token": ""} | entry for entry in choice["logprobs"]["content"]]
-        signals = columns.read(entries, choice["token_ids"]).signals
-        if any(math.isnan(values[0]) for values in signals.values()):
-            raise CapabilityError(f"{columns.url} failed to run a probe; see the server's log")
-
-    async def model_names(self) -> list[str]:
-        """Where the weights came from, and the name that they are served under."""
-        listing = await self.server.retrying(lambda: self.server.json("models"))
-        roots = [model.get("root") for model in listing["data"] if model["id"] == self.model.id]
-        return [*filter(None, roots), self.model.id]
-
-    def columns(self, readout: Readout) -> Columns:
-        stock = readout.probe and readout.probe.reserved_ids and not self.has_plugin
-        return Columns(readout, not stock, self.server.endpoint.public_url)
+        await self.probes.prepare(readout)
 
     async def draft(
         self, request: ChatRequest, readout: Readout, watch: Callable[[Draft], None] | None = None
     ) -> Draft:
         if CONFIDENCE not in readout.signals:
-            columns = self.columns(readout)
+            columns = self.probes.columns(readout)
             arguments = (request.get("vllm_xargs") or {}) | columns.extra_args()
             request = request | {"logprob_token_ids": list(columns.ids), "vllm_xargs": arguments}
         return await super().draft(request, readout, watch)
@@ -129,7 +91,7 @@ class VllmEngine(ChatEngine):
     def tokens_in(self, stream: ChatStream, readout: Readout, start: int = 0) -> Tokens:
         if CONFIDENCE in readout.signals:
             return super().tokens_in(stream, readout, start)
-        tokens = self.columns(readout).read(stream.logprobs[start:])
+        tokens = self.probes.columns(readout).read(stream.logprobs[start:])
         ending = super().tokens_in(stream, readout, len(stream.logprobs))
         tokens.finish, tokens.prefilled = ending.finish, ending.prefilled
         return tokens
@@ -208,9 +170,11 @@ class VllmPrefix:
         if readout is None:
             return None
         # The draft's confidence is read after a grammar's mask, and the plugin's before it.
-        plugin_fits = self._engine.has_plugin and not self._sampling.get("structured_outputs")
+        plugin_fits = self._engine.probes.has_plugin and not self._sampling.get(
+            "structured_outputs"
+        )
         stock = CONFIDENCE in readout.signals and not plugin_fits
-        return None if stock else self._engine.columns(readout)
+        return None if stock else self._engine.probes.columns(readout)
 
     def _generate_body(
         self,
@@ -232,8 +196,7 @@ class VllmPrefix:
             "stream_interval": STREAM_INTERVAL,
         }
         if columns:
-            sampling |= _requesting(
-                columns,
+            sampling |= columns.sampling(
                 self._sampling.get("extra_args") or {},
                 trace=f"{self._name}/{extension.candidate}",
                 parent=f"{self._name}/{extension.parent}",
@@ -254,7 +217,9 @@ class VllmPrefix:
         if not choice.get("logprobs"):
             raise no_logprobs(self._engine.server.endpoint.public_url)
         if not columns:
-            tokens = read_logprobs(choice["logprobs"]["content"], extension.readout.top_k)
+            tokens = read_logprobs(
+                choice["logprobs"]["content"], extension.readout.top_k, from_chat=False
+            )
             tokens.ids = ids
             return tokens
         try:
@@ -263,7 +228,7 @@ class VllmPrefix:
             if CONFIDENCE not in extension.readout.signals:
                 raise
             # The server came back without the plugin. The retry asks for top logprobs.
-            self._engine.has_plugin = False
+            self._engine.probes.has_plugin = False
             raise ServerUnavailableError(str(error)) from None
 
     async def parse(self, candidate: int, tokens: Tokens) -> Message:
@@ -283,12 +248,3 @@ class VllmPrefix:
 
     async def aclose(self) -> None:
         """The server's cache is its own to evict."""
-
-
-def _requesting(columns: Columns, extra_args: dict[str, Any], **trace: Any) -> dict[str, Any]:
-    """The sampling parameters that ask for the columns."""
-    return {
-        "logprobs": len(columns.ids),
-        "logprob_token_ids": list(columns.ids),
-        "extra_args": extra_args | columns.extra_args(**trace),
-    }

@@ -33,7 +33,7 @@ class Status(IntEnum):
     FAILED = 70_005
 
 
-class Ask(BaseModel):
+class Ask(BaseModel, defer_build=True):
     # A `Readout.source`.
     source: str = Field(max_length=64)
     top_k: int = Field(default=5, ge=1, le=100)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 
 from agentttc.errors import CapabilityError, InputError
 from agentttc.probes.grid import Grid
@@ -22,7 +22,7 @@ Kind = Literal["head", "reserved", "mlp", "sequence"]
 GRID_KINDS: tuple[Kind, ...] = ("head", "reserved")
 
 
-class Steps(Settings):
+class Steps(Settings, defer_build=True):
     """Where a reply's steps end, for a scorer: every so many tokens, or after certain tokens."""
 
     every: PositiveInt | None = None
@@ -35,9 +35,7 @@ class Steps(Settings):
         return [length for length, id in enumerate(ids[start:], start + 1) if id in self.after]
 
 
-class Card(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class Card(BaseModel, frozen=True, defer_build=True):
     version: int = VERSION
     # A digest of the weights and the card. Requests name a probe by it.
     id: str = ""
@@ -47,10 +45,10 @@ class Card(BaseModel):
     tasks: tuple[str, ...] = ()
     # Measured on the validation tasks.
     metrics: dict[str, float] = {}
-    grid: Grid = Grid()
+    grid: Grid = Field(default_factory=Grid)
     # For `reserved`: the token id of the grid's first cell.
     first_id: NonNegativeInt = 0
-    steps: Steps = Steps()
+    steps: Steps = Field(default_factory=Steps)
     # For `sequence`: what its weights' shapes do not tell.
     heads: PositiveInt = 4
     rope_base: float = 10_000.0

@@ -16,7 +16,7 @@ PAPER_EDGES = (0, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768)
 AGENT_EDGES = (0, 32, 64, 128, 256, 512, 1024, 2048, 4096)
 
 
-class Grid(Settings):
+class Grid(Settings, defer_build=True):
     """Cell `b * len(lengths) + l` stands for value bin b and length bin l."""
 
     value_bins: int = Field(default=7, ge=2, le=16)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import fmean
 from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
@@ -42,7 +41,7 @@ class ByStepScores(Trained):
         if not scores and tokens.finish:
             scores = values[-1:]
         scores = [score for score in scores if math.isfinite(score)]
-        candidate.score = fmean(scores) if scores else None
+        candidate.score = math.fsum(scores) / len(scores) if scores else None
         return candidate.score
 
     def over_budget(self, running: list[Candidate], budget: int | None) -> list[Candidate]:

@@ -16,7 +16,7 @@ from agentttc.strategies.base import Strategy
 ProbePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
 
-class Trained(Strategy):
+class Trained(Strategy, defer_build=True):
     """The file is read on first use, so a preset or a logged config is valid without it."""
 
     # The setting that names the file, what it may hold, and the command that makes one.

@@ -65,9 +65,9 @@ class Served:
             raise CapabilityError(
                 f"{endpoint.public_url} has no token API; {TOKEN_API_FIX}"
             ) from None
-        if not engine.has_plugin:
+        if not engine.probes.has_plugin:
             raise CapabilityError(f"{endpoint.public_url} lacks agentttc's plugin; {PLUGIN_FIX}")
-        return cls(engine, (await engine.model_names())[0])
+        return cls(engine, (await engine.probes.model_names())[0])
 
     async def render(self, request: ChatRequest) -> list[int]:
         body = self._engine.body(request | {"max_tokens": 1, "max_completion_tokens": 1})

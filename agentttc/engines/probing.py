@@ -1,0 +1,63 @@
+"""Finds out, by trying, which probes a vLLM server can run."""
+
+import math
+from contextlib import suppress
+
+from agentttc.engines.base import CONFIDENCE, Readout
+from agentttc.engines.columns import PLUGIN_FIX, Columns
+from agentttc.engines.logprobs import no_logprobs
+from agentttc.engines.server import Server
+from agentttc.errors import CapabilityError, RequestRejectedError
+
+GENERATE = "/inference/v1/generate"
+
+
+class ServedProbes:
+    def __init__(self, server: Server, model: str) -> None:
+        self.has_plugin = False
+        self._server, self._model, self._url = server, model, server.endpoint.public_url
+        self._prepared: set[Readout] = set()
+
+    def columns(self, readout: Readout) -> Columns:
+        stock = readout.probe and readout.probe.reserved_ids and not self.has_plugin
+        return Columns(readout, not stock, self._url)
+
+    async def look_for_plugin(self) -> None:
+        with suppress(CapabilityError, RequestRejectedError, KeyError):
+            await self._try(self.columns(Readout()))
+            self.has_plugin = True
+
+    async def prepare(self, readout: Readout) -> None:
+        if CONFIDENCE in readout.signals or readout in self._prepared:
+            return
+        if readout.probe:
+            readout.probe.check_model(await self.model_names())
+        columns = self.columns(readout)
+        try:
+            await self._try(columns)
+        except RequestRejectedError as error:
+            if "max allowed" not in str(error):
+                raise
+            raise CapabilityError(
+                f"{self._url} returns too few logprobs; start vLLM with --max-logprobs "
+                f"{len(columns.ids)}" + ("" if columns.from_plugin else f", or {PLUGIN_FIX}")
+            ) from None
+        self._prepared.add(readout)
+
+    async def model_names(self) -> list[str]:
+        """Where the weights came from, and the name that they are served under."""
+        listing = await self._server.retrying(lambda: self._server.json("models"))
+        roots = [model.get("root") for model in listing["data"] if model["id"] == self._model]
+        return [*filter(None, roots), self._model]
+
+    async def _try(self, columns: Columns) -> None:
+        sampling = {"max_tokens": 1} | columns.sampling({})
+        body = {"model": self._model, "token_ids": [0], "sampling_params": sampling}
+        answer = await self._server.retrying(lambda: self._server.json(GENERATE, body), retries=1)
+        choice = answer["choices"][0]
+        if not choice.get("logprobs"):
+            raise no_logprobs(self._url)
+        entries = [{"token": ""} | entry for entry in choice["logprobs"]["content"]]
+        signals = columns.read(entries, choice["token_ids"]).signals
+        if any(math.isnan(values[0]) for values in signals.values()):
+            raise CapabilityError(f"{self._url} failed to run a probe; see the server's log")
