@@ -1,7 +1,8 @@
 """The seconds that a fan-out adds to a step, beside the published recipe's, on real vLLM.
 
 The server's replies are scripted, so every arm decodes the same lengths. Its logprobs, cache,
-batching and parsers are real. Prompts are about 200 tokens, to fit a CPU.
+batching and parsers are real. Prompts are about 200 tokens, to fit a CPU. --quick keeps the
+lengths, and cuts the model to 3 of its 30 layers.
 """
 
 import random
@@ -14,12 +15,14 @@ from pathlib import Path
 from common import SHARED_DATA, argument_parser, print_figures, print_table
 from fanout_parts import agreement, workloads
 from fanout_parts.arms import N, Ours, Plain, Recipe, its_hub_seconds
+from fanout_parts.shallow import shallow_model
 from fanout_parts.workloads import Shape
 
 from tests.rig import vllm
 
 PARTS = ("short", "long", "edits", "episode", "agents", "agreement")
 NEED_DATA = PARTS[2:]
+QUICK_LAYERS = 3
 PRESETS = {"exact": "consilience", "fast": "fast"}
 PROMPT = "Fix the bug. " + "The test of this file fails. " * 25
 
@@ -97,7 +100,7 @@ def timed(arm, messages):
 
 def time_live(bench, parts, args):
     def scaled(shapes, scale):
-        return [shape.scaled(scale / (2 if args.quick else 1)) for shape in shapes]
+        return [shape.scaled(scale) for shape in shapes]
 
     # The first requests pay for start-up on both sides.
     warm_up = [{"role": "user", "content": bench.script([Shape(22, 16)])}]
@@ -144,9 +147,11 @@ def main():
     figures = replay_pools() if "agreement" in parts else {}
     if parts - {"agreement"}:
         vllm.install()
-        with vllm.replaying() as server, tempfile.TemporaryDirectory() as folder:
-            bench = Bench(server, Path(folder) / "log.jsonl")
-            time_live(bench, parts, args)
+        with tempfile.TemporaryDirectory() as folder:
+            model = shallow_model(QUICK_LAYERS, Path(folder)) if args.quick else vllm.MODEL
+            with vllm.serve(vllm.replay_flags(), model) as server:
+                bench = Bench(server, Path(folder) / "log.jsonl")
+                time_live(bench, parts, args)
         figures |= bench.figures
     print_figures(figures)
 
