@@ -22,6 +22,7 @@ import proxy_servers
 from proxy_load import under_load
 from proxy_page import page_figures
 
+from agentttc.engines.chat import STREAM_INTERVAL
 from tests.proxy.kit import BASH, serving
 from tests.rig.replies import thought
 from tests.rig.scripted import MODEL, Reply
@@ -34,16 +35,23 @@ PEERS = {
 # Each turn holds about 1,000 tokens, at four characters a token.
 TURNS = {"short": 1, "100k": 100}
 REPLY_TOKENS = (30, 100, 300)
-COMMAND = "grep -rn value src"
+# What we ask of the upstream for a draft. Sent directly, it shows the upstream's part of our time.
+DRAFT = {
+    "stream": True,
+    "stream_interval": STREAM_INTERVAL,
+    "logprobs": True,
+    "top_logprobs": 6,
+    "return_tokens_as_token_ids": True,
+}
 _WARM_UP = 10
 
 
 def routine(body: dict[str, Any]) -> Reply:
     tokens = int(body["messages"][0]["content"])  # Not a field: a peer might drop it.
-    return Reply(content=thought(0, words=tokens - 18), command=COMMAND)
+    return Reply(content=thought(0, words=tokens - 18), command="grep -rn value src")
 
 
-def request(turns: int, reply_tokens: int) -> bytes:
+def request(turns: int, reply_tokens: int) -> dict[str, Any]:
     messages: list[dict[str, Any]] = [
         {"role": "system", "content": str(reply_tokens)},
         {"role": "user", "content": "Fix the bug."},
@@ -54,21 +62,22 @@ def request(turns: int, reply_tokens: int) -> bytes:
         output = "".join(f'    value_{i:03} = compute("key", {turn:4})\n' for i in range(100))
         messages.append({"role": "assistant", "content": thought(turn), "tool_calls": [call]})
         messages.append({"role": "tool", "tool_call_id": call["id"], "content": output})
-    return orjson.dumps({"model": MODEL, "messages": messages, "tools": [BASH]})
+    return {"model": MODEL, "messages": messages, "tools": [BASH]}
 
 
-async def medians(urls: dict[str, str], body: bytes, rounds: int) -> dict[str, float]:
+async def medians(urls: dict[str, str], fields: dict[str, Any], rounds: int) -> dict[str, float]:
     """Milliseconds a request. The servers take turns, in a new order each round."""
     times: dict[str, list[float]] = {name: [] for name in urls}
     order = random.Random(0)
+    bodies = dict.fromkeys(urls, orjson.dumps(fields)) | {"logprobs": orjson.dumps(fields | DRAFT)}
     async with aiohttp.ClientSession(headers={"Content-Type": "application/json"}) as session:
         for _ in range(_WARM_UP + rounds):
             for name in order.sample(list(urls), len(urls)):
-                started = time.perf_counter()
-                async with session.post(f"{urls[name]}/chat/completions", data=body) as response:
-                    reply = await response.text()
+                url, started = f"{urls[name]}/chat/completions", time.perf_counter()
+                async with session.post(url, data=bodies[name]) as response:
+                    reply = await response.read()
                 times[name].append(1000 * (time.perf_counter() - started))
-                assert COMMAND in reply, f"{name} answered {reply[:300]}"
+                assert b"grep" in reply, f"{name} answered {reply[:300]!r}"
     return {name: statistics.median(values[_WARM_UP:]) for name, values in times.items()}
 
 
@@ -77,6 +86,7 @@ def latency(folder: Path, programs: dict[str, str], rounds: int) -> dict[str, An
     with ExitStack() as stack:
         direct = stack.enter_context(proxy_servers.upstream(routine))
         urls = {"direct": direct, "agentttc": stack.enter_context(serving(direct, folder)).url}
+        urls["logprobs"] = direct
         for name, program in programs.items():
             urls[name] = stack.enter_context(PEERS[name][1](program, direct, str(folder)))
         for history, turns in TURNS.items():

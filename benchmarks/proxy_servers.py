@@ -1,6 +1,7 @@
 """The servers of benchmarks/proxy.py: a scripted upstream in its own process, and the peers."""
 
 import json
+import logging
 import multiprocessing
 import os
 import socket
@@ -31,6 +32,7 @@ def upstream(answer: Answer) -> Iterator[str]:
 
 
 def _serve(answer: Answer, pipe: Connection) -> None:
+    logging.disable()  # aiohttp prints a traceback for each sibling that is aborted.
     with Scripted(answer, record=False) as server:
         pipe.send(server.url)
         threading.Event().wait()
@@ -41,7 +43,8 @@ def its_hub(program: str, upstream_url: str, folder: str) -> Iterator[str]:
     """With a budget of one sample, its least work."""
     with _running([program], folder) as root:
         settings = {"endpoint": upstream_url, "api_key": "EMPTY", "model": MODEL, "budget": 1}
-        body = json.dumps(settings | {"alg": "self-consistency", "tool_vote": "tool_name"})
+        vote = {"alg": "self-consistency", "tool_vote": "tool_name", "regex_patterns": ["(.)"]}
+        body = json.dumps(settings | vote)
         headers = {"Content-Type": "application/json"}
         urllib.request.urlopen(urllib.request.Request(f"{root}/configure", body.encode(), headers))
         yield f"{root}/v1"

@@ -16,7 +16,9 @@ from agentttc.errors import ConfigError, SetupError
 _IDLE_SECONDS = 120
 _BACKLOG = 4096
 _OPEN_FILES = 65536
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+# Young objects are collected less often, since a reply's logprobs are thousands of them and none is
+# in a cycle. Old ones are not, since a finished pool is.
+_GC_THRESHOLDS = (10_000, 1, 3)
 
 
 def listen(host: str, port: int, has_key: bool) -> socket.socket:
@@ -56,9 +58,8 @@ def run(app: ASGIApp, listener: socket.socket, grace: float) -> None:
         timeout_graceful_shutdown=grace,  # type: ignore[arg-type]
     )
     server = uvicorn.Server(config)
-    # A reply's logprobs are thousands of short-lived objects, none in a cycle.
     gc.freeze()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(*_GC_THRESHOLDS)
     # uvicorn raises the signal again when it has stopped. A clean stop should exit with 0.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, server.handle_exit)

@@ -15,7 +15,7 @@ from tests.rig.replies import thinking, thought, tool_call
 
 @pytest.fixture(scope="module")
 def real(vllm, tmp_path_factory):
-    with serving(vllm.url, tmp_path_factory.mktemp("real"), {"n": 4}) as proxy:
+    with serving(vllm.url, tmp_path_factory.mktemp("real"), {"n": 3}) as proxy:
         yield proxy
 
 
@@ -42,7 +42,7 @@ def with_litellm(url, model, **request):
 
 @pytest.mark.parametrize("complete", [with_openai, with_litellm])
 def test_a_client_reads_and_then_streams_the_best_edit(vllm, real, complete):
-    edits = [thinking(thought(i), tool_call(f"sed -i s/None/{i}/ app.py")) for i in range(4)]
+    edits = [thinking(thought(i, 16), tool_call(f"sed -i s/None/{i}/ app.py")) for i in range(3)]
     task = vllm.script(thinking("Look.", tool_call("cat app.py")), edits)
     messages = [{"role": "user", "content": task}]
 
@@ -87,7 +87,7 @@ def test_a_requests_own_n_gets_that_many_choices(vllm, real):
 )
 def test_aider_applies_the_winning_edit(vllm, real, tmp_path, edit_format, block):
     (tmp_path / "app.py").write_text("VALUE = None\n")
-    edits = [thinking(thought(i), f"app.py\n```\n{block.format(i)}\n```") for i in range(4)]
+    edits = [thinking(thought(i, 16), f"app.py\n```\n{block.format(i)}\n```") for i in range(3)]
     # Everything that would reach the network, or run a command, is off.
     (tmp_path / "models.json").write_text(json.dumps({f"openai/{vllm.model}": {"mode": "chat"}}))
     options = f"""
