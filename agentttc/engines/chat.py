@@ -59,6 +59,8 @@ class ChatEngine:
     ) -> AsyncGenerator[None, None]:
         """Fill `into` with one reply, yielding whenever it has grown."""
         body = self.body(request) | self._streaming(readout)
+        if self.model.on_llama_cpp:
+            body = _for_llama_cpp(body)
         try:
             async with aclosing(self.server.events("chat/completions", body)) as batches:
                 async for events in batches:
@@ -135,3 +137,14 @@ class ChatPrefix:
 
 def without_limit(request: ChatRequest) -> ChatRequest:
     return {key: value for key, value in request.items() if key not in _LENGTH_LIMITS}
+
+
+def _for_llama_cpp(body: dict[str, Any]) -> dict[str, Any]:
+    """Ask for the whole reply at once, and use its name for the repetition penalty.
+
+    Its streams have no logprobs beside tools, nor for a token that adds nothing to the message.
+    """
+    body = {key: value for key, value in body.items() if key not in ("stream", "stream_options")}
+    if "repetition_penalty" in body:
+        body["repeat_penalty"] = body.pop("repetition_penalty")
+    return body
