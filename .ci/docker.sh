@@ -11,11 +11,12 @@ if ! type dockerd mmdebstrap docker-registry chromium >/dev/null 2>&1; then
 fi
 
 if ! docker info >/dev/null 2>&1; then
-    # A former daemon's pid files may name a live, unrelated process, and then dockerd won't start.
-    rm -rf "$docker_run_dir"
+    # Reuse nothing of a former daemon's: its pid files may name live, unrelated processes, and
+    # its exec root may still hold mounts.
     mkdir -p "$docker_run_dir"
+    rm -f "$docker_run_dir/pid" "$docker_run_dir/docker.sock"
     setsid dockerd --host "$DOCKER_HOST" --data-root /var/lib/agentttc-docker \
-        --exec-root "$docker_run_dir/exec" --pidfile "$docker_run_dir/pid" \
+        --exec-root "$(mktemp -d -p "$docker_run_dir" XXXX)" --pidfile "$docker_run_dir/pid" \
         --bridge=none --iptables=false --ip-forward=false --ip-masq=false \
         </dev/null >"$docker_run_dir/log" 2>&1 &
     if ! timeout 90 bash -c 'until docker info >/dev/null 2>&1; do sleep 0.5; done'; then

@@ -1,6 +1,7 @@
 """What every arm of a run shares (prompts, limits, sampling, environment), and what it does not."""
 
 import logging
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ _OUR_DEFAULTS = {
     "environment": {"env": {"BASH_ENV": "/root/.bashrc"}},  # mini sets it for tool calls only.
 }
 # No network; a process namespace, so that a timeout kills children; the image's own /root.
-_APPTAINER_FLAGS = "--contain --cleanenv --fakeroot --pid --net --network=none --no-mount=home,tmp"
+_APPTAINER_FLAGS = "--contain --cleanenv --pid --net --network=none --no-mount=home,tmp"
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,9 @@ def _checked_environment(settings: dict[str, Any], chosen: str) -> dict[str, Any
         with explained(SandboxConfig, "environment"):
             settings = SandboxConfig(**settings).model_dump(exclude={"image", "owner"})
     elif kind in ("apptainer", "singularity"):
-        settings = {"executable": kind, "exec_args": _APPTAINER_FLAGS.split()} | settings
+        # The agent must seem to be root, and must not have a real root's capabilities.
+        flags = [*_APPTAINER_FLAGS.split(), "--fakeroot" if os.geteuid() else "--no-privs"]
+        settings = {"executable": kind, "exec_args": flags} | settings
         kind = "singularity"
     else:
         try:

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import signal
+import socket
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -11,6 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Generic, TypeVar
+from urllib.parse import urlsplit
 
 from agentttc.errors import ConfigError, SetupError, TTCError
 
@@ -100,8 +102,11 @@ class RayWorkers(Workers):
         super().__init__(count)
         self._ray = ray
         try:
+            # Ray itself would try a wrong address for many minutes.
+            if (url := urlsplit(address if "://" in address else f"//{address}")).port:
+                socket.create_connection((url.hostname, url.port), timeout=10).close()
             ray.init(address, logging_level=logging.ERROR)
-        except (ConnectionError, ValueError, RuntimeError) as error:
+        except (OSError, ValueError, RuntimeError) as error:
             raise SetupError(f"Cannot join Ray at {address}: {error}. Check --ray.") from None
         # Jobs mostly wait for the model or a container; --workers is what limits them.
         self._call: Any = ray.remote(num_cpus=0, max_retries=0)(_call)

@@ -99,17 +99,17 @@ def _share(name: str, whole: str = "fan_outs") -> Cell:
 def _gpu_hours(arm: ArmSummary) -> str | None:
     if arm.gpu_hours is None:
         return None
-    hours = f"{arm.gpu_hours:,.1f}" if arm.gpu_hours >= 1 else f"{arm.gpu_hours:.2g}"
-    return f"{hours} (at --gpus {arm.gpus:.3g})"
+    return f"{arm.gpu_hours:,.1f}" if arm.gpu_hours >= 1 else f"{arm.gpu_hours:.2g}"
 
 
 _SECTIONS: dict[str, dict[str, Cell]] = {
     "Results": {
-        "Resolve rate (95% interval)": lambda arm: rate(arm.resolve_rate),
+        "Resolve rate": lambda arm: f"{arm.resolve_rate.value:.1%}",
+        "95% interval": lambda arm: f"{arm.resolve_rate.low:.1%} to {arm.resolve_rate.high:.1%}",
         "Resolved": lambda arm: f"{arm.counts['resolved']:,} of {arm.counts['total']:,}",
         "Tasks": lambda arm: f"{arm.tasks:,}",
         "Empty patches": _count("empty_patch"),
-        "Patches that did not apply": _count("patch_failed"),
+        "Did not apply": _count("patch_failed"),
         "Tests that timed out": _count("timeout"),
         "Our own failures": _count("error"),
         "Not graded": _count("ungraded"),
@@ -117,6 +117,7 @@ _SECTIONS: dict[str, dict[str, Cell]] = {
     },
     "Cost": {
         "Wall-clock": lambda arm: duration(s) if (s := arm.wall_clock_seconds) else None,
+        "GPUs (--gpus)": lambda arm: None if arm.gpus is None else f"{arm.gpus:.4g}",
         "GPU-hours": _gpu_hours,
         "Mean episode": _mean_time("whole"),
         "of which model": _mean_time("model"),
@@ -132,9 +133,9 @@ _SECTIONS: dict[str, dict[str, Cell]] = {
         "Candidates scored": _share("candidates_scored", "candidates"),
         "Draft replaced": _share("drafts_replaced"),
         "Cut short": _share("cut_short"),
-        "Fell back to the draft": _share("fallen_back"),
+        "Fell back": _share("fallen_back"),
         "Scope": _of_fan_outs(lambda s: ", ".join(f"{k} {n:,}" for k, n in s["scopes"].items())),
-        "Scored tokens (quartiles)": lambda arm: tokens(arm.scored_length),
-        "Window tokens (quartiles)": lambda arm: tokens(arm.window_length),
+        "Scored tokens (IQR)": lambda arm: tokens(arm.scored_length),
+        "Window tokens (IQR)": lambda arm: tokens(arm.window_length),
     },
 }

@@ -1,5 +1,8 @@
+import os
 import runpy
 import shutil
+import subprocess
+import sys
 import uuid
 
 import pytest
@@ -8,7 +11,7 @@ from agentttc.errors import SetupError
 from agentttc.harness.containers import require_docker
 from agentttc.harness.images import find_image, remove_image
 from tests.harness.kit import BUGGY, BUILDER, derive_image, toy_row, write_lines
-from tests.needs import need
+from tests.needs import need, shared_rows
 
 
 @pytest.fixture(scope="session")
@@ -25,6 +28,18 @@ def builder():
 @pytest.fixture(scope="session")
 def toy_image(builder):
     return builder["build"](builder["Recipe"](files={"calc.py": BUGGY}), builder["DEBIAN_BASE"])
+
+
+@pytest.fixture(scope="session")
+def real_tasks(builder, tmp_path_factory):
+    """A dataset of two Verified tasks, or all twelve, and their rows."""
+    rows = shared_rows("verified_offline.jsonl")
+    if not os.environ.get("AGENTTTC_TEST_ALL_TASKS"):
+        rows = [row for row in rows if row["repo"] in ("pallets/flask", "psf/requests")]
+    records = write_lines(tmp_path_factory.mktemp("real") / "records.jsonl", rows)
+    dataset = records.with_name("dataset.jsonl")
+    subprocess.run([sys.executable, BUILDER, records, dataset], check=True)
+    return dataset, rows
 
 
 @pytest.fixture

@@ -1,7 +1,5 @@
 import json
 import os
-import subprocess
-import sys
 
 import pytest
 
@@ -9,7 +7,6 @@ from agentttc.errors import InputError, SetupError
 from agentttc.harness import verdicts
 from agentttc.harness.containers import ContainerError
 from tests.harness.kit import (
-    BUILDER,
     FIX,
     GOLD,
     IRRELEVANT,
@@ -21,7 +18,6 @@ from tests.harness.kit import (
     write_lines,
     write_patches,
 )
-from tests.needs import shared_rows
 
 
 @pytest.fixture
@@ -48,12 +44,8 @@ def statuses(result):
     return [verdict["status"] for verdict in arm["verdicts"]]
 
 
-def test_gold_resolves_real_tasks_and_an_irrelevant_patch_does_not(builder, tmp_path):
-    rows = shared_rows("verified_offline.jsonl")
-    if not os.environ.get("AGENTTTC_TEST_ALL_TASKS"):
-        rows = [row for row in rows if row["repo"] in ("pallets/flask", "psf/requests")]
-    dataset, records = tmp_path / "dataset.jsonl", write_lines(tmp_path / "records.jsonl", rows)
-    subprocess.run([sys.executable, BUILDER, records, dataset], check=True)
+def test_gold_resolves_real_tasks_and_an_irrelevant_patch_does_not(real_tasks, tmp_path):
+    dataset, rows = real_tasks
     nothing = write_patches(tmp_path / "p.jsonl", {row["instance_id"]: IRRELEVANT for row in rows})
 
     gold = grade(dataset, "gold", tmp_path / "out")

@@ -107,6 +107,19 @@ def test_arms_take_turns_and_differ_only_in_selection(scripted, toys, out, arm_f
     }
 
 
+def test_a_model_that_types_the_gold_patch_resolves_real_tasks(scripted, real_tasks, out):
+    dataset, rows = real_tasks
+
+    def answer(body):
+        prompt = body["messages"][min(1, len(body["messages"]) - 1)]["content"]
+        patch = next((row["patch"] for row in rows if row["problem_statement"] in prompt), "")
+        return types(f"git apply - <<'END_OF_PATCH'\n{patch}END_OF_PATCH", SUBMIT)(body)
+
+    scripted.answer = answer
+    assert "pipeline check, not a SWE-bench score" in invoke(*run_arguments(scripted, dataset, out))
+    assert counts(out)["baseline"]["resolved"] == len(rows)
+
+
 def test_two_arms_on_real_vllm(vllm, toy_image, tmp_path, out, arm_file):
     edits = [thinking(thought(number), tool_call(FIX)) for number in range(3)]
     case = vllm.script(edits, thinking("Done.", tool_call(SUBMIT)))

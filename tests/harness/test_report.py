@@ -1,0 +1,135 @@
+import itertools
+import json
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from agentttc.errors import InputError
+from agentttc.harness.report import statistics
+from tests.harness.kit import invoke, invoke_json, write_lines
+from tests.harness.simulated import simulate_run
+from tests.needs import need
+
+
+def flipping(lost, gained):
+    """The baseline resolves tasks 0 to 249. The other arm loses some, and gains some."""
+    return {"baseline": lambda t, _: t < 250, "best": lambda t, _: lost <= t < 250 + gained}
+
+
+@pytest.mark.parametrize(("resolved", "tasks"), [(0, 12), (12, 12), (135, 500)])
+def test_the_interval_is_wilson_s_and_repeats_that_agree_do_not_narrow_it(resolved, tasks):
+    expected = stats.binomtest(resolved, tasks).proportion_ci(method="wilson")
+    for repeats in (1, 10):
+        found = statistics.resolve_rate(1.0 * (np.arange(tasks) < resolved), tasks * repeats)
+        assert (found.low, found.high) == pytest.approx(expected, abs=1e-6)
+
+
+@given(st.lists(st.integers(-3, 3), min_size=1, max_size=8))
+def test_the_p_value_is_that_of_trying_every_sign(thirds):
+    totals = [np.dot(signs, thirds) for signs in itertools.product((-1, 1), repeat=len(thirds))]
+    expected = np.mean(np.abs(totals) >= abs(sum(thirds)))
+    assert statistics.p_value(np.array(thirds) / 3) == pytest.approx(expected)
+
+
+def test_intervals_cover_the_truth_when_tasks_differ_in_difficulty():
+    draw, covered = np.random.default_rng(1), []
+    for _ in range(200):
+        chances = draw.beta(0.3, 0.7, 100)
+        first, second = draw.binomial(5, [chances, chances]) / 5
+        rate, change = (
+            statistics.resolve_rate(first, 500),
+            statistics.paired_difference(second - first),
+        )
+        covered.append([rate.low <= 0.3 <= rate.high, change.low <= 0 <= change.high])
+    assert np.mean(covered, axis=0) == pytest.approx([0.95, 0.95], abs=0.04)
+
+
+def test_a_two_point_gain_on_500_tasks_is_called_noise(tmp_path):
+    run = simulate_run(tmp_path, flipping(lost=45, gained=55), tasks=500)
+    report = invoke_json("report", run)
+    (found,) = report["comparisons"]
+    assert (found["finding"], found["difference"]["value"]) == ("noise", 0.02)
+    assert found["detectable_difference"] == pytest.approx(0.056, abs=0.0005)
+    assert found["p_value"] == pytest.approx(stats.binomtest(55, 100).pvalue)
+    assert (len(found["gained"]), len(found["lost"]), report["warnings"]) == (55, 45, [])
+    assert found["wall_clock_ratio"] == pytest.approx(1.5)
+    assert report["arms"][1]["gpu_hours"] == pytest.approx(7500 * 4 / 3600)
+    assert "+2.0 points" in (text := invoke("report", run)) and "within noise" in text
+
+
+def test_a_real_difference_is_called_one_unless_the_run_is_incomplete(tmp_path):
+    run = simulate_run(tmp_path, flipping(lost=5, gained=45), tasks=300)
+    assert invoke_json("report", run)["comparisons"][0]["finding"] == "better"
+    assert invoke_json("report", run, "--baseline", "best")["comparisons"][0]["finding"] == "worse"
+    shutil.rmtree(run / "arms/baseline/0/simulated__task-7")
+    report = invoke_json("report", run)
+    assert report["comparisons"][0]["finding"] == "incomplete"
+    assert report["arms"][0]["resolve_rate"]["value"] == 249 / 300
+
+
+def test_a_clean_sweep_of_three_tasks_proves_nothing(tmp_path):
+    run = simulate_run(tmp_path, {"a": lambda *_: False, "b": lambda *_: True}, tasks=3)
+    (found,) = invoke_json("report", run)["comparisons"]
+    assert (found["finding"], found["detectable_difference"]) == ("noise", None)
+
+
+@pytest.mark.parametrize(
+    ("activity", "warning"),
+    [
+        ({"cut_short": 2}, "best: 4 of 10 pools were cut short"),
+        ({"fallen_back": 1}, "best: 2 of 10 fan-outs fell back"),
+        ({"window_lengths": [2, 3, 4]}, "best: The median scoring window was 3 tokens"),
+        ({"fan_outs": 0}, "best: No step fanned out"),
+        ({"unparsable_drafts": 20}, "best: 40 of 80 drafts did not parse"),
+    ],
+)
+def test_selection_that_did_not_do_its_job_is_flagged(tmp_path, activity, warning):
+    run = simulate_run(tmp_path, flipping(0, 0), tasks=2, **activity)
+    (found,) = invoke_json("report", run)["warnings"]
+    assert found.startswith(warning)
+
+
+def test_a_folder_of_mini_s_own_model_class_gives_times_and_tokens(tmp_path):
+    usage = {"usage": {"prompt_tokens": 100, "completion_tokens": 10}}
+    messages = [
+        {"role": "assistant", "extra": {"timestamp": 0, "response": usage}},
+        {"role": "tool", "extra": {"timestamp": 2, "returncode": 0}},
+        {"role": "user", "extra": {"response": usage}},
+        {"role": "assistant", "extra": {"timestamp": 9, "response": usage}},
+    ]
+    write_lines(tmp_path / "preds.json", [{name: {"model_patch": ""} for name in "abc"}])
+    for name in "ab":
+        write_lines(tmp_path / name / f"{name}.traj.json", [{"info": {}, "messages": messages}])
+    write_lines(tmp_path / "c/c.traj.json", ["torn"])
+    (arm,) = invoke_json("report", tmp_path, "--gpus", 400)["arms"]
+    assert arm["episode_seconds"] == {"whole": 9, "model": 7, "fan_out": 0, "tools": 2}
+    assert (arm["wall_clock_seconds"], arm["gpu_hours"], arm["counts"]["total"]) == (9, 1, 3)
+    assert (arm["activity"]["decoded_tokens"], arm["activity"]["unparsable_drafts"]) == (60, 2)
+
+
+def test_a_folder_that_cannot_be_read_says_why(tmp_path):
+    with pytest.raises(InputError, match="holds nothing to report"):
+        invoke("report", tmp_path)
+    write_lines(tmp_path / "run.json", [{"format": 2}])
+    with pytest.raises(InputError, match="from a newer release"):
+        invoke("report", tmp_path)
+
+
+def test_the_page_stands_alone_in_chromium_and_keeps_text_as_text(tmp_path):
+    need(shutil.which("chromium"), "needs Chromium")
+    run = simulate_run(tmp_path / "run", flipping(lost=3, gained=0), tasks=20)
+    plan = json.loads((run / "run.json").read_text())
+    write_lines(run / "run.json", [plan | {"dataset": "<img src=x>"}])
+    invoke("report", run)
+    flags = ["--headless", "--no-sandbox", "--disable-background-networking", "--dump-dom"]
+    command = ["chromium", *flags, f"--user-data-dir={tmp_path}", (run / "report.html").as_uri()]
+    page = subprocess.run(command, capture_output=True, text=True, check=True, timeout=90).stdout
+    assert "best against baseline: -15.0 points" in page and page.count("<figure>") == 4
+    assert "&lt;img src=x&gt;" in page
+    assert not re.search(r"<(img|script|link)|url\(|https?:", page)
