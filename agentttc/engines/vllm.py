@@ -39,6 +39,8 @@ from agentttc.probes.signals import ALL_SIGNALS, CONFIDENCE
 
 RENDER, DERENDER = "chat/completions/render", "chat/completions/derender"
 
+# vLLM refuses more. The agent's own come first; the search aborts at a marker that is left out.
+_MAX_STOP_STRINGS = 4
 # These depend on what a request has itself generated, so a resumed one would sample differently.
 _STATEFUL_SAMPLING = (
     "structured_outputs",
@@ -186,12 +188,12 @@ class VllmPrefix:
         ids = self._prompt
         if extension.after:
             ids = b"%b,%b" % (ids[:-1], orjson.dumps(extension.after)[1:])
-        readout = extension.readout
+        readout, stops = extension.readout, self._sampling.get("stop", ())
         sampling = self._sampling | {
             "seed": extension.seed,
             "max_tokens": self._max_tokens - len(extension.after),
             "logprobs": readout.top_k if readout else None,
-            "stop": [*self._sampling.get("stop", ()), *halt_at],
+            "stop": [*stops, *halt_at][: max(len(stops), _MAX_STOP_STRINGS)],
             "stop_token_ids": [*self._sampling.get("stop_token_ids", ()), *halt_ids],
             "stream_interval": STREAM_INTERVAL,
         }

@@ -90,6 +90,16 @@ def test_hidden_reasoning_is_still_scored(vllm, relay):
     assert all(c.scope == "reasoning" and c.score for c in record.pool.candidates)
 
 
+def test_a_model_with_no_think_tags_halts_at_its_call_beside_the_users_stops(vllm, relay):
+    replies = [thought(i, 18) + tool_call(f"sed -i s/a/{i}/ a.py") for i in range(2)]
+    _, record = run(vllm, relay, replies, stop=["STOP", "HALT"])
+    sibling = record.pool.candidates[1]
+    assert (record.outcome, sibling.pieces[sibling.reasoning_end :]) == (
+        "selected",
+        ["<tool_call>"],
+    )
+
+
 def test_gpt_oss_markers_halt_by_id(vllm, relay):
     def harmony(number):
         analysis = f"<|channel|>analysis<|message|>{thought(number, 18)}<|end|><|start|>assistant"

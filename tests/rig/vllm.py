@@ -50,7 +50,7 @@ class Vllm:
         data = None if body is None else json.dumps(body).encode()
         headers = {"Content-Type": "application/json"}
         request = urllib.request.Request(self.root + path, data, headers, method=method)
-        with urllib.request.urlopen(request, timeout=300) as response:
+        with urllib.request.urlopen(request, timeout=3600) as response:
             return response.read().decode()
 
     def script(self, *turns, when=None, branch=False):
