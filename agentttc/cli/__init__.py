@@ -19,7 +19,6 @@ _EXTRA_OF_MODULE = {
     "psutil": "local",
     "ray": "ray",
     "safetensors": "local",
-    "scipy": "harness",
     "swebench": "harness",
     "torch": "local",
     "transformers": "local",
