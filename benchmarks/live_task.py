@@ -14,8 +14,8 @@ from minisweagent.agents.default import DefaultAgent
 from minisweagent.exceptions import FormatError
 
 from agentttc import read_log
+from agentttc.adapters.demo.sandbox import bubblewrap
 from agentttc.adapters.mini import TTCTextModel
-from agentttc.demo.sandbox import bubblewrap
 from tests.rig import vllm
 
 STEPS = 3

@@ -8,9 +8,9 @@ import sys
 
 import pytest
 
-from agentttc.demo import task
-from agentttc.demo.agent import MAX_DRAFTS, MAX_EDITS
-from agentttc.demo.display import sparkline
+from agentttc.adapters.demo import task
+from agentttc.adapters.demo.agent import MAX_DRAFTS, MAX_EDITS
+from agentttc.adapters.demo.display import sparkline
 from tests.needs import need
 from tests.rig.scripted import Reply
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from agentttc.demo import sandbox as sandboxes
-from agentttc.demo import task
+from agentttc.adapters.demo import sandbox as sandboxes
+from agentttc.adapters.demo import task
 from agentttc.errors import SetupError
 from tests.needs import need
 

@@ -31,7 +31,7 @@ def command(
     os.environ.setdefault("MSWEA_SILENT_STARTUP", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    from agentttc.demo.run import run_demo
+    from agentttc.adapters.demo.run import run_demo
 
     try:
         summary = run_demo(

@@ -9,12 +9,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from agentttc.adapters.demo import task
+from agentttc.adapters.demo.agent import DemoAgent, Result
+from agentttc.adapters.demo.display import Display
+from agentttc.adapters.demo.sandbox import Sandbox, open_sandbox
 from agentttc.adapters.mini import TTCTextModel
 from agentttc.config import TTCConfig
-from agentttc.demo import task
-from agentttc.demo.agent import DemoAgent, Result
-from agentttc.demo.display import Display
-from agentttc.demo.sandbox import Sandbox, open_sandbox
 from agentttc.engines.connect import server_at
 from agentttc.engines.models import find_model
 from agentttc.engines.server import Endpoint

@@ -7,10 +7,10 @@ from minisweagent.agents.default import DefaultAgent
 from minisweagent.exceptions import FormatError, InterruptAgentFlow
 
 from agentttc.actions import Message
+from agentttc.adapters.demo import task
+from agentttc.adapters.demo.display import Display
+from agentttc.adapters.demo.sandbox import Sandbox
 from agentttc.adapters.mini import TTCTextModel
-from agentttc.demo import task
-from agentttc.demo.display import Display
-from agentttc.demo.sandbox import Sandbox
 from agentttc.log.records import StepRecord
 
 MAX_DRAFTS = 5  # For one edit.

@@ -15,7 +15,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from agentttc.actions import text_of
-from agentttc.demo import task
+from agentttc.adapters.demo import task
 from agentttc.engines.base import CONFIDENCE
 from agentttc.log.records import CandidateRecord, PoolRecord, StepRecord
 from agentttc.pool import Pool
