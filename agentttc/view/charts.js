@@ -64,7 +64,7 @@ function signalChart(view, signal, height) {
   const reach = smoothing(pool, signal);
   const scoredOnly = signal === "confidence" && pool.candidates.some((candidate) => candidate.windows.length);
   const curves = layered(view).map((candidate) => {
-    const end = (scoredOnly ? candidate.scored : null) ?? candidate.tokens;
+    const end = (scoredOnly && candidate.scored) || candidate.tokens;
     return [candidate, pointsOf(pool, candidate, signal, reach, end)];
   });
   const windows = scoredOnly ? picked.windows : [];
