@@ -11,8 +11,7 @@ import torch
 from rich.progress import Progress
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-from agentttc.engines.local.loading import _device as pick_device
-from agentttc.engines.local.loading import _fetching as fetching
+from agentttc.engines.local.loading import fetching, pick_device
 from agentttc.engines.local.template import render
 from agentttc.engines.server import Endpoint
 from agentttc.errors import InputError

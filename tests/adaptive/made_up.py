@@ -15,11 +15,13 @@ GRID = Grid()
 
 
 def random_probe(folder, kind, model="model", hidden_size=32, steps=None, **fields):
+    """For a real model's hidden size it has the published widths, and otherwise tiny ones."""
     torch.manual_seed(0)
+    real = hidden_size > 128
     modules = {
         "head": lambda: GridHead(hidden_size, GRID.cells),
-        "mlp": lambda: StepMLP(hidden_size, [16]),
-        "sequence": lambda: SeqScorer(hidden_size, width=32, inner=32, layers=2),
+        "mlp": lambda: StepMLP(hidden_size, [512 if real else 16]),
+        "sequence": lambda: SeqScorer(hidden_size, *(() if real else (32, 32, 2))),
         "reserved": torch.nn.Module,
     }
     card = Card(kind=kind, model=model, steps=steps or Steps(every=4), **fields)

@@ -1,5 +1,6 @@
 """One step for all candidates of all prompts. This runs on the engine's thread, and only there."""
 
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from agentttc.engines.local.model import Model
 from agentttc.engines.local.sampling import Sampling, chance
 from agentttc.engines.local.signals import Reader
 from agentttc.errors import EngineError, SetupError
+from agentttc.probes.modules import DecodeStep, Position
+from agentttc.probes.signals import Reading
 
 DRAFT = -1  # The candidate number of a draft.
 _CHUNK = 256  # Tokens prefilled between two decode steps.
@@ -37,6 +40,11 @@ class Pool:
     prompt: Prompt | None = None
     runs: dict[int, Run] = field(default_factory=dict)
     stack: Stack = field(default_factory=Stack)
+    name: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def trace(self, candidate: int | None) -> str:
+        """The name under which a probe remembers the candidate."""
+        return f"{self.name}/{candidate}"
 
 
 @dataclass(eq=False)
@@ -48,6 +56,7 @@ class Row:
     reply: list[int]
     seed: int
     readout: Readout | None
+    parent: int | None = None
     admitted: bool = False
     run: Run | None = None
     prefilled: int = 0
@@ -55,7 +64,7 @@ class Row:
 
 class Token(NamedTuple):
     id: int
-    signals: dict[str, float]
+    reading: Reading
 
 
 class Batch:
@@ -130,6 +139,8 @@ class Batch:
                 return False  # The row that is being prefilled may become a better donor.
             row.run = start_from([self._model.empty, *prompt.drafts, *pool.runs.values()], ids)
             pool.runs[row.candidate] = row.run
+            trace, parent = pool.trace(row.candidate), pool.trace(row.parent)
+            self._reader.seat(row.readout, trace, parent, row.reply)
             if row.candidate == DRAFT:
                 prompt.drafts = [row.run]
         return self._fill(row, row.run, ids, prompt.run)
@@ -152,7 +163,9 @@ class Batch:
         logits, hidden = self._model.decode(groups, last)
         if not logits.amax(-1).isfinite().all():
             raise EngineError("the model's logits are not finite. Set ttc.local.dtype to float32")
-        signals, logits = self._reader(logits, hidden, [row.readout for row in rows])
+        positions = [Position(row.pool.trace(row.candidate), len(row.reply)) for row in rows]
+        step = DecodeStep(logits, hidden, torch.tensor(last, device=logits.device), positions)
+        readings = self._reader(step, [row.readout for row in rows])
 
         ids: list[int] = []
         for pool, members in pools.items():
@@ -162,7 +175,7 @@ class Batch:
             ids += pool.sampling.draw(block, [chance(row.seed, len(row.reply)) for row in members])
         for row, token in zip(rows, ids, strict=True):
             row.reply.append(token)
-        return dict(zip(rows, map(Token, ids, signals), strict=True))
+        return dict(zip(rows, map(Token, ids, readings), strict=True))
 
 
 def _tokens_to_come(row: Row) -> int:

@@ -22,6 +22,7 @@ from agentttc.engines.local.scheduler import Emit, Scheduler
 from agentttc.engines.local.settings import LocalSettings
 from agentttc.engines.local.signals import Reader
 from agentttc.errors import CapabilityError, ContextWindowExceededError, RequestRejectedError
+from agentttc.probes.signals import ALL_SIGNALS
 
 _WATCH_INTERVAL = 8  # Tokens between two looks at a draft.
 
@@ -46,11 +47,16 @@ class LocalEngine:
         self.model_name, self.model, self.tokenizer = model_name, model, tokenizer
         self._settings, self._candidates = settings, candidates
         self._longest_that_fits = 0
-        reader = Reader()
-        self.capabilities = Capabilities(resume=True, signals=reader.names)
-        self.scheduler = Scheduler(Batch(model, reader, settings.cached_prompts))
+        self._reader = Reader(model)
+        self.capabilities = Capabilities(resume=True, signals=ALL_SIGNALS)
+        self.scheduler = Scheduler(Batch(model, self._reader, settings.cached_prompts))
         ends = model.module.generation_config.eos_token_id
         self.end_ids = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+
+    async def prepare(self, readout: Readout) -> None:
+        if readout.probe:
+            readout.probe.check_model([self.model_name])
+        self._reader.probe(readout)
 
     async def draft(
         self, request: ChatRequest, readout: Readout, watch: Callable[[Draft], None] | None = None
@@ -121,6 +127,7 @@ class LocalPrefix:
             yield Tokens(finish="length")
             return
         row = Row(self.pool, extension.candidate, list(extension.after), extension.seed, readout)
+        row.parent = extension.parent
         async with aclosing(self._engine.scheduler.decode(row, self._emitter(extension))) as stream:
             async for tokens in stream:
                 yield tokens
@@ -145,7 +152,7 @@ class LocalPrefix:
                 return marker in recent[max(len(recent) - len(piece) - len(marker) + 1, 0) :]
 
             tokens = Tokens([token.id], [piece] if extension.readout else [])
-            tokens.signals = {name: [value] for name, value in token.signals.items()}
+            tokens.signals, tokens.joints = token.reading
             if token.id in self._end_ids or any(map(completes, sampling.stop)):
                 tokens.finish = "stop"
             elif length >= sampling.max_tokens:

@@ -18,8 +18,8 @@ from agentttc.errors import CapabilityError, ModelNotFoundError, SetupError
 
 def load_model(name: str, settings: LocalSettings, candidates: int) -> tuple[Model, Any]:
     """The model and its tokenizer."""
-    device = _device(settings.device)
-    with _fetching(name):
+    device = pick_device(settings.device)
+    with fetching(name):
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
         check_config(name, config)
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
@@ -33,7 +33,7 @@ def load_model(name: str, settings: LocalSettings, candidates: int) -> tuple[Mod
     return Model(name, module.to(device)), tokenizer
 
 
-def _device(name: str) -> torch.device:
+def pick_device(name: str) -> torch.device:
     present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
     chosen = {"auto": present[0], "cuda": "cuda:0"}.get(name, name)
@@ -62,7 +62,7 @@ def _room_beside(name: str, config: Any, device: torch.device, dtype: torch.dtyp
 
 
 @contextmanager
-def _fetching(name: str) -> Iterator[None]:
+def fetching(name: str) -> Iterator[None]:
     """A failure would be a screen of retries and several paragraphs. Make it one line."""
     retries = logging.getLogger("huggingface_hub.utils._http")
     level = retries.level

@@ -1,39 +1,42 @@
 """Where a step's raw logits and final hidden states become signals."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
-import torch
-from torch import Tensor
-
-from agentttc.engines.base import CONFIDENCE, Readout
-
-
-class Reading(NamedTuple):
-    # For each row, one value a signal.
-    signals: list[dict[str, float]]
-    # The logits to sample from.
-    logits: Tensor
+from agentttc.engines.base import Readout
+from agentttc.engines.local.model import Model
+from agentttc.probes.files import check_fit, load_probe
+from agentttc.probes.modules import DecodeStep, Probe
+from agentttc.probes.sequence import TrackedScorer
+from agentttc.probes.signals import Reading
 
 
 class Reader:
-    names = frozenset({CONFIDENCE})
+    """Runs the same probes as the vLLM plugin."""
 
-    def __call__(
-        self, logits: Tensor, hidden: Tensor, readouts: Sequence[Readout | None]
-    ) -> Reading:
-        """`logits` is [rows, vocabulary] and `hidden` is [rows, size], after the final norm."""
-        signals: list[dict[str, float]] = [{} for _ in readouts]
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._probes: dict[Readout, Probe] = {}
+
+    def probe(self, readout: Readout) -> Probe:
+        if readout not in self._probes:
+            probe = load_probe(readout, self._model.device)
+            if readout.probe:
+                hidden_size = self._model.module.config.get_text_config().hidden_size
+                check_fit(probe, readout.probe, hidden_size, self._model.vocab_size)
+            self._probes[readout] = probe
+        return self._probes[readout]
+
+    def seat(self, readout: Readout | None, trace: str, parent: str, reply: list[int]) -> None:
+        if readout and isinstance(probe := self.probe(readout), TrackedScorer):
+            probe.seat(trace, parent, reply)
+
+    def __call__(self, step: DecodeStep, readouts: Sequence[Readout | None]) -> list[Reading]:
+        readings = [Reading({}, []) for _ in readouts]
         for readout in filter(None, set(readouts)):
-            columns = {CONFIDENCE: confidence(logits, readout.top_k)}
-            for name in readout.signals:
-                for row, value in enumerate(columns[name].tolist()):
-                    if readouts[row] == readout:
-                        signals[row][name] = value
-        return Reading(signals, logits)
-
-
-def confidence(logits: Tensor, top_k: int) -> Tensor:
-    """Minus the mean of the `top_k` largest log-probabilities, of those that are finite."""
-    top = logits.topk(min(top_k, logits.shape[-1])).values
-    return logits.logsumexp(-1) - top.where(top.isfinite(), torch.nan).nanmean(-1)
+            asked = [each == readout for each in readouts]
+            positions = [p if own else None for p, own in zip(step.positions, asked, strict=True)]
+            output = self.probe(readout)(step._replace(positions=positions)).cpu().double().numpy()
+            for row, own in enumerate(asked):
+                if own:
+                    readings[row] = readout.read(output[row : row + 1])
+        return readings
