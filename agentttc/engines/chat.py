@@ -82,7 +82,10 @@ class ChatEngine:
 
     def body(self, request: ChatRequest) -> dict[str, Any]:
         if len(request.get("logit_bias") or ()) > MAX_LOGIT_BIAS:
-            raise InputError(f"logit_bias may have {MAX_LOGIT_BIAS} entries at most; remove some")
+            raise InputError(
+                f"logit_bias may have {MAX_LOGIT_BIAS} entries at most, counting any tokens "
+                "that are reserved for zip-rc; remove some"
+            )
         limit = max(request.get(limit) or 0 for limit in _LENGTH_LIMITS)
         if self.model.window and limit >= self.model.window:
             request = without_limit(request)

@@ -30,6 +30,7 @@ from agentttc.probes.files import write_whole
 from agentttc.train.examples import Rollouts
 
 _REQUESTS_AT_ONCE = 8
+_HALF = torch.finfo(torch.float16).max
 
 
 class Example(NamedTuple):
@@ -145,7 +146,7 @@ async def _states(source: Source, rollouts: Rollouts, cache: Path | None) -> Seq
         joined = safetensors.torch.load_file(path)["hidden"]
     else:
         ids = prompt if isinstance(prompt, list) else await source.render(prompt)
-        joined = torch.cat(await source.hidden(ids, replies)).half()
+        joined = torch.cat(await source.hidden(ids, replies)).float().clamp(-_HALF, _HALF).half()
         if path:
             write_whole(path, safetensors.torch.save({"hidden": joined}))
     states: Sequence[Tensor] = joined.split(list(map(len, replies)))

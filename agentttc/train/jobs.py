@@ -1,6 +1,7 @@
 """What `agentttc train` does, from labelled replies to a file with its card."""
 
 import asyncio
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -102,6 +103,8 @@ class Job:
         load = partial(_load, model, torch.float32)
         tuner = Finetuner(load, len(tokenizer), progress=self.progress, **settings)
         module, scores, drift = tuner.train(grid, training, validation)
+        if not math.isfinite(drift):
+            raise InputError("training diverged, so nothing was written; lower --rate")
         module.save_pretrained(self.out)
         tokenizer.save_pretrained(self.out)
         name = str(self.out.resolve())

@@ -2,6 +2,7 @@
 
 import asyncio
 
+import numpy as np
 import pytest
 import torch
 from pytest import approx
@@ -91,12 +92,18 @@ def test_a_trained_scorer_drives_gambit(editor, pools, tmp_path, kind):
     live.assert_held_a_tournament(step(editor, tmp_path, name="gambit", scorer=scorer, warmup=16))
 
 
-@pytest.mark.parametrize("name", ["self-certainty", "deepconf-online", "slim-sc"])
-def test_the_baselines_without_weights_run(editor, tmp_path, name):
-    pool = step(editor, tmp_path, n=10, name=name)
-    assert pool.candidates[pool.winner].score == max(c.score or 0 for c in pool.candidates) or (
-        name == "deepconf-online"  # A vote may pick another.
-    )
+def test_self_certainty_picks_the_most_certain_thought(editor, tmp_path):
+    pool = step(editor, tmp_path, name="self-certainty")
+    means = [np.mean(c.signals["self_certainty"][: c.reasoning_end]) for c in pool.candidates]
+    assert pool.winner == np.argmax(means)
+
+
+def test_online_deepconf_starts_the_rest_after_its_warm_up(editor, tmp_path):
+    pool = step(editor, tmp_path, name="deepconf-online", warmup=4, keep=0.1)
+    starts = [move for move in pool.moves if move.kind == "start"]
+    assert [move.candidate for move in starts] == list(range(1, 8))
+    assert starts[2].seconds < starts[3].seconds
+    assert all(move.candidate >= 4 for move in pool.moves if move.kind == "drop")
 
 
 def test_a_fine_tuned_model_keeps_its_policy_and_never_samples_its_grid(editor, pools, tmp_path):
