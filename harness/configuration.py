@@ -76,17 +76,17 @@ def load_setup(
     if unknown := config["agent"].keys() - (AgentConfig.model_fields.keys() - {"output_path"}):
         raise ConfigError(f"--config: unknown setting agent.{min(unknown)}")
     with explained(AgentConfig, "agent"):
-        AgentConfig(**config["agent"])
+        agent = AgentConfig(**config["agent"]).model_dump(exclude_unset=True)
 
-    model_class_ = TTCTextModel if text else TTCModel
-    with explained(model_class_.config_class, "model"):
-        checked = model_class_.config_class(**config["model"] | {"model_name": model})
+    model_config = (TTCTextModel if text else TTCModel).config_class
+    with explained(model_config, "model"):
+        checked = model_config(**config["model"] | {"model_name": model})
     found = list(urls) or checked.server_url or []
     urls = [found] if isinstance(found, str) else found
     # The key is looked up here, since the nodes of a cluster lack this shell's variables.
     key = checked.model_copy(update={"base_url": urls}).server_key
     return Setup(
-        agent=config["agent"],
+        agent=agent,
         environment=_checked_environment(config["environment"], environment),
         model=_without(config["model"], ["base_url"]) | {"model_name": model, "api_key": key},
         run=config["run"],
@@ -132,7 +132,8 @@ def _read_spec(spec: str) -> dict[str, Any]:
         raise ConfigError(f"--config {shown} is neither a file nor KEY=VALUE") from None
     except yaml.YAMLError as error:
         line = f", line {mark.line + 1}," if (mark := getattr(error, "problem_mark", None)) else ""
-        raise ConfigError(f"--config {shown}{line} is not valid YAML") from None
+        problem = getattr(error, "problem", None) or "save it as UTF-8 text"
+        raise ConfigError(f"--config {shown}{line} is not valid YAML: {problem}") from None
     content = content or {}
     if not isinstance(content, dict) or not all(
         name in _SECTIONS and isinstance(section, dict | None) for name, section in content.items()

@@ -18,7 +18,9 @@ class Difference:
 
 def differences(before: Any, after: Any, path: str = "") -> Iterator[Difference]:
     if isinstance(before, dict) and isinstance(after, dict):
-        for key in before | after:
+        # Naming another strategy or trigger says enough about the former one's settings.
+        renamed = before.get("name") != after.get("name") and "name" in after
+        for key in after if renamed else before | after:
             yield from differences(before.get(key), after.get(key), f"{path}.{key}".lstrip("."))
     elif before != after:
         yield Difference(path, before, after)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentttc.config import TTCConfig
-from agentttc.errors import ConfigError
+from agentttc.errors import ConfigError, InputError
 from agentttc.harness.configuration import Setup
 from agentttc.harness.differences import differences
 from agentttc.harness.files import some
@@ -25,6 +25,10 @@ class Experiment:
     setup: Setup
     arms: dict[str, TTCConfig]
     repeats: int = 1
+
+    def __post_init__(self) -> None:
+        if blank := [task.instance_id for task in self.tasks if not task.problem_statement.strip()]:
+            raise InputError(f"{self.dataset} has no problem_statement for {some(blank)}. Add it.")
 
 
 def extended_plan(folder: RunFolder, experiment: Experiment) -> tuple[Plan, list[Task]]:

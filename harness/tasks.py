@@ -33,7 +33,7 @@ class Task(BaseModel):
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
     instance_id: str = Field(pattern=r"^\w[\w.+-]*$")  # It names a folder.
-    problem_statement: str
+    problem_statement: str = ""  # Grading can do without.
     image: str = Field(min_length=1)
     repo: str
     version: str

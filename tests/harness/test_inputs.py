@@ -9,6 +9,7 @@ from agentttc.errors import ConfigError, InputError, SetupError
 from agentttc.harness import files
 from agentttc.harness.configuration import load_arms, load_setup
 from agentttc.harness.images import mirrored
+from agentttc.harness.planning import Experiment
 from agentttc.harness.predictions import load_patches
 from agentttc.harness.tasks import Selection, load_tasks
 from tests.harness.kit import GOLD, toy_row, write_lines
@@ -66,6 +67,16 @@ def test_verified_is_the_hub_dataset_of_swebench_5(tasks, monkeypatch):
 def test_a_bad_dataset_is_refused_with_the_cause(tmp_path, rows, message):
     with pytest.raises(InputError, match=message):
         load_tasks(str(write_lines(tmp_path / "bad.jsonl", rows)))
+
+
+def test_a_task_with_no_statement_can_be_graded_but_not_run(tmp_path):
+    tasks = load_tasks(str(write_lines(tmp_path / "d.jsonl", [toy_row(1, problem_statement=None)])))
+    with pytest.raises(InputError, match="no problem_statement for toy__calc-1"):
+        Experiment("d", tasks, setup_with(), load_arms(["baseline"]))
+
+
+def test_a_quoted_number_is_the_same_setting():
+    assert setup_with('agent.step_limit="50"') == setup_with("agent.step_limit=50")
 
 
 def test_tasks_are_filtered_and_then_sliced(tasks):
