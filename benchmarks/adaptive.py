@@ -1,0 +1,284 @@
+"""What zip-rc and gambit save, and whether they pick as well as finishing all 32.
+
+1. Labelled pools, replayed. Heads and scorers train on some tasks and are measured on the others.
+   The pools came from SmolLM2-1.7B; the hidden states are the 135M model's on the same tokens,
+   captured from vLLM once and cached.
+2. Gambit on thoughts of about 1,000 tokens: a simulation, with lengths and scores made up.
+3. The same lengths forced on real vLLM, for seconds and the controller's share of them.
+"""
+
+import asyncio
+import random
+import tempfile
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import orjson
+from common import SHARED_DATA, argument_parser, print_figures, print_table
+from fanout_parts.shallow import shallow_model
+from rich.progress import Progress
+from transformers import AutoConfig, AutoTokenizer
+
+from agentttc import Selector, TextBlock, TTCConfig
+from agentttc.actions import Action
+from agentttc.engines.base import Readout, Tokens
+from agentttc.engines.server import Endpoint
+from agentttc.probes.card import Card, Steps
+from agentttc.probes.files import load_probe
+from agentttc.probes.modules import DecodeStep
+from agentttc.reasoning import Delimited
+from agentttc.strategies.gambit import Gambit
+from agentttc.strategies.vote import Vote
+from agentttc.strategies.ziprc import RewardThreshold, ZipRC
+from agentttc.train.examples import read_pools
+from agentttc.train.features import gather_examples
+from agentttc.train.jobs import Job
+from agentttc.train.metrics import auroc, measure
+from agentttc.trigger import DEFAULT_TRIGGER
+from tests.adaptive.made_up import random_probe, scored
+from tests.adaptive.simulation import Reply, simulate
+from tests.rig import vllm as rig
+from tests.rig.replies import fenced, thinking
+
+POOLS = SHARED_DATA / "pools.jsonl"
+CACHE = Path.home() / ".cache" / "agentttc" / "benchmark-features"
+N, FOLDS, ORDERS, SEEDS = 32, 4, 8, 40
+THOUGHT, SPREAD, ACTION_TOKENS = 1000, 0.4, 24
+LIVE_LAYERS = 2
+
+# For each probe, the strategies that it drives. The first of each has the defaults.
+ARMS = {
+    "head": {
+        "zip-rc": lambda path: ZipRC(head=path),
+        "zip-rc, alpha 1": lambda path: ZipRC(head=path, alpha=1),
+        "zip-rc, alpha 1, beta 0.05": lambda path: ZipRC(head=path, alpha=1, beta=0.05),
+        "zip-rc-threshold": lambda path: RewardThreshold(head=path),
+    },
+    "mlp": {
+        "gambit": lambda path: Gambit(scorer=path),
+        # The pools' thoughts are too short for the default's rounds. A fork replays its parent.
+        "gambit, rounds forced": lambda path: Gambit(scorer=path, warmup=16, interval=16),
+    },
+}
+
+
+def hidden_states(job):
+    async def absent(prompt, replies):
+        raise LookupError
+
+    cached = SimpleNamespace(model=rig.MODEL, hidden=absent)
+    try:
+        return asyncio.run(gather_examples(cached, job.data, CACHE, job.progress))
+    except LookupError:
+        with rig.serve() as server:
+            return job.capture(Endpoint(server.url), None, CACHE)[1]
+
+
+def replies_of(row, examples, card, tokenizer):
+    readout, replies = Readout.of(card), []
+    probe = load_probe(readout, "cpu")
+    for candidate, example in zip(row["candidates"], examples, strict=True):
+        signals, joints = readout.read(probe(DecodeStep(None, example.hidden)).double().numpy())
+        pieces = tokenizer.batch_decode([[id] for id in example.ids])
+        tokens = Tokens(example.ids, pieces, signals, candidate["finish_reason"], joints=joints)
+        command = candidate["command"]
+        edits = (
+            command and DEFAULT_TRIGGER.judge([Action("bash", {"command": command})], []).critical
+        )
+        thought = Delimited(("```",)).find(pieces) or len(pieces)
+        replies.append(Reply(tokens, thought, command if edits else None, example.correct))
+    return replies
+
+
+def orders_of(replies):
+    """Shuffles that each start with an edit, as the draft of a fan-out is one."""
+    edits = [reply for reply in replies if reply.action and reply.tokens.finish == "stop"]
+    for seed in range(ORDERS if edits else 0):
+        rng = random.Random(seed)
+        draft = rng.choice(edits)
+        yield [draft, *rng.sample([reply for reply in replies if reply is not draft], N - 1)]
+
+
+def finishing_all(strategy):
+    return SimpleNamespace(search=Vote().search, rank=strategy.rank)
+
+
+def interval(statistic, tasks):
+    """The value, and its 95% interval from resampling whole tasks."""
+    rng = random.Random(0)
+    samples = [statistic(rng.choices(tasks, k=len(tasks))) for _ in range(2000)]
+    return [
+        round(float(x), 3) for x in (statistic(tasks), *np.nanquantile(samples, [0.025, 0.975]))
+    ]
+
+
+def shown(figure):
+    return "{:.3f} ({:.3f} to {:.3f})".format(*figure)
+
+
+@dataclass
+class Outcomes:
+    """Of one probe, by task: each held-out reply's score and label, and each arm's results."""
+
+    scores: dict
+    results: dict
+
+
+def replay_pools(kind, job, examples):
+    rows = {row["task_id"]: row for row in map(orjson.loads, POOLS.read_bytes().splitlines())}
+    tokenizer = AutoTokenizer.from_pretrained(rig.MODEL)
+    outcomes = Outcomes({}, defaultdict(lambda: defaultdict(list)))
+    for path, unseen in job.plan(FOLDS).items():
+        seen = [example for example in examples if example.task not in unseen]
+        blank = Card(kind=kind, model=rig.MODEL, steps=Steps(every=16))
+        card = job.fit(blank, seen, path.with_stem(f"{kind}-{path.stem}"), epochs=20)
+        assert not unseen & set(card.tasks)
+        arms = {name: make(card.path) for name, make in ARMS[kind].items()}
+        arms[f"all {N}, same {kind}"] = everything = finishing_all(next(iter(arms.values())))
+        for task in unseen:
+            own = [example for example in examples if example.task == task]
+            replies = replies_of(rows[task], own, card, tokenizer)
+            scores = [c.score for c in simulate(everything, replies).pool.candidates]
+            outcomes.scores[task] = list(zip(scores, (r.correct for r in replies), strict=True))
+            for order in orders_of(replies):
+                for name, strategy in arms.items():
+                    outcomes.results[name][task].append(simulate(strategy, order))
+    return outcomes
+
+
+def judge(kind, outcomes):
+    """Print how the probe and its strategies did on the held-out tasks."""
+    scores, (*arms, (_, everything)) = outcomes.scores, outcomes.results.items()
+    tasks = sorted(everything)
+
+    def mean(results, value):
+        by_task = {task: np.mean([value(result) for result in results[task]]) for task in tasks}
+        return lambda sample: np.mean([by_task[task] for task in sample])
+
+    def pooled_auroc(sample):
+        return auroc(*zip(*(pair for task in sample for pair in scores[task]), strict=True))
+
+    quality = interval(pooled_auroc, sorted(scores))
+    triples = [(*pair, task) for task, pairs in scores.items() for pair in pairs]
+    within = measure(*zip(*triples, strict=True))
+    drafts = mean(everything, lambda result: result.replies[0].correct)
+    best = mean(everything, lambda result: result.correct)
+    plain_tokens = mean(everything, lambda result: result.decoded)(tasks)
+    rows = [["one sample", shown(interval(drafts, tasks)), "", ""]]
+    rows.append([f"all {N}, same {kind}", shown(interval(best, tasks)), "", 1.0])
+    figures = {}
+    for name, results in arms:
+        own = mean(results, lambda result: result.correct)
+        gap = interval(lambda sample, own=own: own(sample) - best(sample), tasks)
+        share = mean(results, lambda result: result.decoded)(tasks) / plain_tokens
+        figures[name] = {"tokens": round(share, 3), "held": quality[1] > 0.5 and gap[2] >= 0}
+        rows.append([name, shown(interval(own, tasks)), shown(gap), share])
+    header = ["", "accuracy", f"less all {N}'s", "token share"]
+    print_table(f"{len(tasks)} held-out pools, {ORDERS} orders each", header, rows)
+    print(f"{kind}: held-out AUROC {shown(quality)}; {within}")
+    return quality, figures
+
+
+def thought_lengths(seed, count):
+    return np.random.default_rng(seed).lognormal(np.log(THOUGHT), SPREAD, count).astype(int)
+
+
+def simulate_long_thoughts(scorer):
+    """A fork draws a new length, from those above its own. Scores do not depend on length."""
+    rng, lengths, rows = random.Random(0), thought_lengths(0, 20_000), []
+
+    def reply(length):
+        return scored([rng.random()] * length, action_tokens=ACTION_TOKENS)
+
+    def branch(parent, length):
+        return reply(rng.choice(lengths[lengths >= length]))
+
+    gambit = Gambit(scorer=scorer)
+    for _ in range(SEEDS):
+        replies = [reply(rng.choice(lengths)) for _ in range(N)]
+        ours, plain = simulate(gambit, replies, branch), simulate(finishing_all(gambit), replies)
+        draft = len(replies[0].tokens)
+        rows.append(
+            [ours.steps, plain.steps, draft, ours.decoded, plain.decoded, ours.rounds, ours.swaps]
+        )
+    steps, plain_steps, draft, tokens, plain_tokens, rounds, swaps = np.mean(rows, 0)
+    figures = {
+        "gambit_latency_share": steps / plain_steps,
+        "gambit_latency_share_with_draft": (draft + steps) / (draft + plain_steps),
+        "gambit_token_share": tokens / plain_tokens,
+        "gambit_rounds": rounds,
+        "gambit_swap_rounds": swaps,
+        "gambit_fewest_rounds": min(row[-2] for row in rows),
+    }
+    figures = {name: round(float(value), 3) for name, value in figures.items()}
+    print_table(f"Simulated long thoughts, {SEEDS} pools", ["", "value"], figures.items())
+    return figures
+
+
+def run_live(folder, repeats):
+    """On the 135M model's first layers, so that two CPU cores decode it in minutes."""
+    model = shallow_model(LIVE_LAYERS, Path(tempfile.mkdtemp(dir=folder)))
+    sizes = (model, AutoConfig.from_pretrained(model).hidden_size)
+    scorer = random_probe(folder, "mlp", *sizes, Steps(every=32)).path
+    arms = {
+        f"all {N}": {"name": "first", "think_first": False},
+        "gambit": {"name": "gambit", "scorer": scorer},
+        "zip-rc": {"name": "zip-rc", "head": random_probe(folder, "head", *sizes).path},
+    }
+    format, totals = TextBlock(r"```mswea_bash_command\n(.*?)\n```"), defaultdict(list)
+    with rig.serve(rig.replay_flags(), model, AGENTTTC_PROBES=str(folder)) as server:
+        for seed in range(repeats):
+            lengths = [THOUGHT, *thought_lengths(seed, N - 1)]
+            replies = [thinking(" so" * n, fenced("sed -i s/a/b/ app.py")) for n in lengths]
+            for name, strategy in arms.items():
+                text = server.script(replies, branch=True)
+                config = TTCConfig(n=N, strategy=strategy, log=None, early_start=False)
+                request = {"messages": [{"role": "user", "content": text}], "max_tokens": 4000}
+                step = Selector(model, server.url, config).step(request, format)
+                record = asyncio.run(step).record
+                assert record.outcome == "selected" and not record.pool.cut, record.error
+                seconds, tokens = record.seconds, record.tokens
+                forks = sum(move.kind == "fork" for move in record.pool.moves)
+                row = [seconds.fanout, seconds.controller, tokens.decoded, tokens.recomputed, forks]
+                totals[name].append(row)
+    means = {name: np.mean(rows, 0).tolist() for name, rows in totals.items()}
+    header = ["", "search, s", "controller, s", "tokens", "recomputed", "forks", "controller share"]
+    rows = [[name, *row[:2], *map(round, row[2:]), row[1] / row[0]] for name, row in means.items()]
+    print_table(f"Live on vLLM, {LIVE_LAYERS} layers, untrained probes", header, rows)
+    return {
+        "controller_share": round(max(row[-1] for row in rows[1:]), 5),
+        "gambit_live_seconds": round(means["gambit"][0], 1),
+        "plain_live_seconds": round(means[f"all {N}"][0], 1),
+    }
+
+
+def main():
+    parser = argument_parser(__doc__)
+    parser.add_argument("--only", choices=["pools", "simulation", "live"])
+    arguments, figures = parser.parse_args(), {}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        if arguments.only in (None, "pools") and POOLS.exists():
+            job = Job(list(read_pools(POOLS)), folder / "folds", Progress(disable=True))
+            examples = hidden_states(job)
+            head, zips = judge("head", replay_pools("head", job, examples))
+            scorer, gambits = judge("mlp", replay_pools("mlp", job, examples))
+            figures |= {
+                "ziprc_token_share": zips["zip-rc"]["tokens"],
+                "accuracy_held": all(arm["held"] for arm in [zips["zip-rc"], *gambits.values()]),
+                "head_auroc": head,
+                "scorer_auroc": scorer,
+            }
+        if arguments.only in (None, "simulation"):
+            scorer = random_probe(folder / "simulated", "mlp", steps=Steps(every=32))
+            figures |= simulate_long_thoughts(scorer.path)
+        if arguments.only in (None, "live") and rig.is_installed():
+            figures |= run_live(folder, repeats=1 if arguments.quick else 3)
+    print_figures(figures)
+
+
+if __name__ == "__main__":
+    main()
