@@ -1,6 +1,8 @@
 """The proxy as its clients see it, over a scripted upstream."""
 
 import json
+from contextlib import closing
+from http.client import HTTPConnection
 
 import httpx
 import openai
@@ -142,10 +144,11 @@ def test_a_client_that_leaves_aborts_all_that_runs_for_it(proxy, upstream, field
     draft = edits()
     upstream.answer = lambda body: HANG if {"seed", "n"} & body.keys() else draft(body)
 
-    with pytest.raises(httpx.ReadTimeout):
-        HTTP.post(f"{proxy.url}/chat/completions", json=ASK | fields, timeout=0.7)
+    with closing(HTTPConnection(proxy.root.removeprefix("http://"))) as connection:
+        connection.request("POST", "/v1/chat/completions", json.dumps(ASK | fields))
+        until(lambda: len(upstream.bodies()) == (1 if "n" in fields else 4))
+        assert upstream.running > 0
 
-    assert len(upstream.bodies()) == (1 if "n" in fields else 4)
     until(lambda: upstream.running == 0)
     if "n" not in fields:
         assert [record.outcome for record in until(proxy.records)] == ["cancelled"]
