@@ -1,4 +1,4 @@
-"""The seconds that a fan-out adds to a step, beside the published recipe's, on real vLLM.
+"""The seconds that a fan-out adds to a step, beside the published recipe's, on stock vLLM.
 
 The server's replies are scripted, so every arm decodes the same lengths. Its logprobs, cache,
 batching and parsers are real. Prompts are about 200 tokens, to fit a CPU. --quick keeps the
@@ -149,7 +149,7 @@ def main():
         vllm.install()
         with tempfile.TemporaryDirectory() as folder:
             model = shallow_model(QUICK_LAYERS, Path(folder)) if args.quick else vllm.MODEL
-            with vllm.serve(vllm.replay_flags(), model) as server:
+            with vllm.serve(vllm.replay_flags(), model, plugin=False) as server:
                 bench = Bench(server, Path(folder) / "log.jsonl")
                 time_live(bench, parts, args)
         figures |= bench.figures

@@ -71,11 +71,13 @@ class Ours:
         )
 
     def step(self, messages):
-        self.model.query(messages)
+        reply = self.model.query(messages)
         record = self.model.last_record
         candidates = record.pool.candidates if record.pool else []
         if record.error or any(candidate.fate == "failed" for candidate in candidates):
             sys.exit(f"a step failed, so its time means nothing: {record.error}")
+        if record.outcome != ("selected" if "<<E" in reply["content"] else "routine"):
+            sys.exit(f"a step did not fan out as scripted: {record.trigger.reason}")
         return record.tokens.decoded
 
 

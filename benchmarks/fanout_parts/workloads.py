@@ -16,7 +16,7 @@ CHARACTERS_PER_TOKEN = 4
 SPREAD = 0.35
 # One token each. What they say does not change the time that they take.
 WORDS = "the a value line file test code must change so we fix this is in of to it".split()  # noqa: SIM905
-THINK_TAG_TOKENS, FENCE_TOKENS = 2, 15
+THINK_TAG_TOKENS, FENCE_TOKENS = 2, 19
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Shape:
         body = self.action * action_factor - FENCE_TOKENS
         if self.edit:
             rest = words(body * (1 - self.lead))
-            command = f"#{words(body * self.lead)}\ncat >app.py <<E\n{rest}\nE"
+            command = f"#{words(body * self.lead)}\ncat >src/a.py <<E\n{rest}\nE"
         else:
             command = f"grep -n x app.py #{words(body)}"
         thought = words(self.thought * thought_factor - THINK_TAG_TOKENS)

@@ -15,7 +15,7 @@ from collections import Counter
 
 from starlette.requests import Request
 from starlette.responses import Response
-from vllm.v1.engine.async_llm import AsyncLLM
+from vllm.v1.engine.output_processor import OutputProcessor
 
 REPLY_HEADER = "<|im_start|>assistant\n"
 
@@ -67,11 +67,11 @@ def trace_for(tokenizer, request):
     return encoded(siblings[(arrivals[prompt] - 1) % len(siblings)])
 
 
-async def add_request(self, request, *args, _add=AsyncLLM._add_request):
-    if scripts and (trace := trace_for(self.renderer.tokenizer, request)):
+def add_request(self, request, *args, _add=OutputProcessor.add_request):
+    if scripts and (trace := trace_for(self.tokenizer, request)):
         request.sampling_params = request.sampling_params.clone()
         request.sampling_params.trace_decode_token_ids = trace
-    return await _add(self, request, *args)
+    return _add(self, request, *args)
 
 
-AsyncLLM._add_request = add_request
+OutputProcessor.add_request = add_request  # Each choice of each request passes here.
