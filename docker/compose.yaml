@@ -55,5 +55,20 @@ services:
       - ../runs:/work/runs
       - huggingface:/root/.cache/huggingface
 
+  proxy:
+    <<: *agentttc
+    profiles: [proxy]
+    command: >-
+      serve --upstream http://vllm:8000/v1 --host 0.0.0.0
+      --log runs/proxy/selections.jsonl ${PROXY_FLAGS:-}
+    environment:
+      - VLLM_API_KEY
+      - AGENTTTC_API_KEY  # Without one, it refuses to start.
+    ports:
+      - 127.0.0.1:8100:8100
+    stop_grace_period: 70s
+    volumes:
+      - ../runs:/work/runs
+
 volumes:
   huggingface:
