@@ -24,7 +24,7 @@ class Sample(NamedTuple):
 
 
 class Teacher(NamedTuple):
-    """The base model's likeliest tokens at each position, and its distribution over just those."""
+    """The base model's likeliest tokens at each position, with their log-probabilities."""
 
     ids: Tensor
     logprobs: Tensor
@@ -32,17 +32,26 @@ class Teacher(NamedTuple):
     @classmethod
     def of(cls, logits: Tensor, reserved: range, top_k: int = TEACHER_TOP_K) -> "Teacher":
         top = _policy(logits, reserved).topk(top_k)
-        return cls(top.indices.cpu(), top.values.log_softmax(-1).cpu())
+        return cls(top.indices.cpu(), top.values.cpu())
 
     def divergence(self, logits: Tensor, reserved: range) -> Tensor:
-        ids, logprobs = self.ids.to(logits.device), self.logprobs.to(logits.device)
-        student = _policy(logits, reserved).log_softmax(-1).gather(-1, ids)
-        return (logprobs.exp() * (logprobs - student)).sum(-1).mean()
+        """The paper's KL term. It renormalises the teacher, so even the base model's is not 0."""
+        teacher = self.logprobs.to(logits.device).log_softmax(-1)
+        return (teacher.exp() * (teacher - self._student(logits, reserved))).sum(-1).mean()
+
+    def drift(self, logits: Tensor, reserved: range) -> float:
+        """The KL divergence, with all other tokens taken as one."""
+        top = torch.stack([self.logprobs, self._student(logits, reserved).cpu()]).double().exp()
+        teacher, student = torch.cat([top, 1 - top.sum(-1, keepdim=True)], -1).clamp(min=1e-9)
+        return float((teacher * (teacher / student).log()).sum(-1).mean())
+
+    def _student(self, logits: Tensor, reserved: range) -> Tensor:
+        return _policy(logits, reserved).gather(-1, self.ids.to(logits.device))
 
 
 def _policy(logits: Tensor, reserved: range) -> Tensor:
     ids = torch.arange(reserved.start, reserved.stop, device=logits.device)
-    return logits.index_fill(-1, ids, -torch.inf)
+    return logits.index_fill(-1, ids, -torch.inf).log_softmax(-1)
 
 
 def grid_loss(logits: Tensor, reserved: range, cells: Tensor) -> Tensor:
@@ -85,8 +94,8 @@ class Finetuner:
         def loss(index: int) -> Tensor:
             logits = _logits(module, training[index])
             cells = _cells(grid, values[index], training[index], logits)
-            drift = teachers[index].divergence(logits, reserved)
-            return grid_loss(logits, reserved, cells) + self.kl_weight * drift
+            divergence = teachers[index].divergence(logits, reserved)
+            return grid_loss(logits, reserved, cells) + self.kl_weight * divergence
 
         self._fit("model", module, loss, len(training))
         scores, drift = [], 0.0
@@ -94,7 +103,7 @@ class Finetuner:
             for sample, teacher in zip(validation, teachers[len(training) :], strict=True):
                 logits = _logits(module, sample)
                 scores.append(_value(grid, logits, reserved))
-                drift += teacher.divergence(logits, reserved).item() / len(validation)
+                drift += teacher.drift(logits, reserved) / len(validation)
         return module, scores, drift
 
     def _soft_labels(self, grid: Grid, training: Sequence[Sample]) -> list[float]:

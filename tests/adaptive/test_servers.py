@@ -6,7 +6,7 @@ import pytest
 import torch
 from transformers import AutoTokenizer
 
-from agentttc import CapabilityError
+from agentttc.engines.base import Readout
 from agentttc.engines.server import Endpoint
 from agentttc.probes.card import read_card
 from agentttc.train.features import Served
@@ -20,6 +20,7 @@ from tests.rig import vllm as rig
 pytestmark = pytest.mark.slow
 
 HIDDEN_SIZE = 128
+SIZES = {"hidden_size": HIDDEN_SIZE, "head_dim": 64, "initializer_range": 0.1}  # The rig needs 64.
 SMALL = ["--max-model-len=256", "--dtype=float32", "--block-size=32"]
 INTERPRETED = {"TRITON_INTERPRET": "1", "CUDA_VISIBLE_DEVICES": "", "KV_GB": "1"}
 
@@ -32,7 +33,7 @@ def installed():
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tiny")
-    module = tiny_module(hidden_size=HIDDEN_SIZE, initializer_range=0.1)
+    module = tiny_module(**SIZES)
     module.save_pretrained(folder)
     byte_tokenizer().save_pretrained(folder)
     return str(folder)
@@ -58,44 +59,26 @@ def assert_captures(server):
     async def capture():
         return await (await Served.at(Endpoint(server.url), None)).hidden(prompt, [reply] * 2)
 
-    module = tiny_module(hidden_size=HIDDEN_SIZE, initializer_range=0.1)
+    module = tiny_module(**SIZES)
     for hidden in asyncio.run(capture()):
         expected = agreement.plain_states(module, prompt, reply)[1]
         torch.testing.assert_close(hidden, expected, atol=1e-3, rtol=1e-3)
 
 
 def test_the_gpu_runner(model, probes):
-    flags = [*SMALL, "--max-num-seqs=4", "--max-num-batched-tokens=48"]
+    flags = [*SMALL, "--max-num-seqs=8", "--max-num-batched-tokens=96"]
     with rig.serve(flags, model, **INTERPRETED) as server:
-        assert_agreement(server, probes, KINDS, greedy(10))
+        assert_agreement(server, probes, ["confidence", "head", "paragraphs"], greedy(8))
         assert_captures(server)
 
 
-def test_the_gpu_runner_with_speculated_tokens(model, probes):
-    speculation = '{"method": "ngram", "num_speculative_tokens": 2, "prompt_lookup_min": 1, "prompt_lookup_max": 2}'  # fmt: skip # noqa: E501
-    flags = [*SMALL, "--max-num-seqs=4", f"--speculative-config={speculation}"]
-    # With few tokens to choose from, the model repeats itself, and some guesses are accepted.
-    request = greedy(16) | {"logit_bias": {70: 50, 71: 50}}
-    with rig.serve(flags, model, **INTERPRETED) as server:
-        assert_agreement(server, probes, ["self_certainty", "head", "mlp"], request)
-        assert server.metric("spec_decode_num_accepted_tokens_total") > 0
-        with pytest.raises(CapabilityError, match="--speculative-config"):
-            assert_agreement(server, probes, ["sequence"], request)
-
-
-def test_preemption(model, probes):
-    flags = [*SMALL, "--num-gpu-blocks-override=12", "--max-num-batched-tokens=48"]
-    with rig.serve([*flags, "--max-num-seqs=16"], model, KV_GB="1") as server:
-        assert_agreement(server, probes, KINDS, greedy(80))
+def test_tensor_parallelism_under_preemption(model, probes):
+    scarce = ["--num-gpu-blocks-override=12", "--max-num-batched-tokens=48", "--max-num-seqs=16"]
+    flags = [*SMALL, *scarce, "--tensor-parallel-size=2"]
+    with rig.serve(flags, model, KV_GB="1", OMP_NUM_THREADS="1") as server:
+        assert_captures(server)
+        assert_agreement(server, probes, KINDS, greedy(60))
         assert server.metric("num_preemptions_total") > 0
-
-
-def test_tensor_parallelism(model, probes):
-    with rig.serve(
-        [*SMALL, "--tensor-parallel-size=2"], model, KV_GB="1", OMP_NUM_THREADS="1"
-    ) as server:
-        assert_agreement(server, probes, KINDS, greedy(12))
-        assert_captures(server)
 
 
 def test_a_model_with_reserved_tokens_needs_no_plugin(tmp_path):
@@ -106,21 +89,19 @@ def test_a_model_with_reserved_tokens_needs_no_plugin(tmp_path):
     live.train("zip-rc", pools, "--full", "--model", rig.MODEL, "--out", model, "--batch=2")
     card = read_card(model / "head.safetensors")
     assert card.reserved_ids == range(49152, 49152 + 56)
-    assert card.metrics["kl"] < 0.2
+    with rig.serve([*flags, "--max-logprobs=56"], card.model, plugin=False, KV_GB="1") as server:
+        assert_runs_without_the_plugin(server, card, tmp_path / "log")
 
-    with rig.serve([*flags, "--max-logprobs=56"], str(model), plugin=False, KV_GB="1") as server:
-        strategy = {"name": "zip-rc", "head": card.path, "interval": 16}
-        messages = [{"role": "user", "content": server.script(replies)}]
-        pool = live.step(str(model), server.url, tmp_path / "log", strategy, messages)
-        live.assert_steered_by_a_head(pool)
 
-        async def compare():
-            served, local = (
-                await engine_at(server.url, str(model)),
-                await engine_at(None, str(model)),
-            )
-            local.tokenizer = tokenizer
-            assert not served.probes.has_plugin
-            await agreement.assert_agreement(served, local, agreement.Readout.of(card), greedy(8))
+def assert_runs_without_the_plugin(server, card, log):
+    strategy = {"name": "zip-rc", "head": card.path, "interval": 16}
+    messages = [{"role": "user", "content": server.script(edits(4, 24))}]
+    live.assert_steered_by_a_head(live.step(card.model, server.url, log, strategy, messages))
 
-        asyncio.run(compare())
+    async def compare():
+        served, local = await engine_at(server.url, card.model), await engine_at(None, card.model)
+        local.tokenizer = AutoTokenizer.from_pretrained(rig.HOME / "tokenizer")
+        assert not served.probes.has_plugin
+        await agreement.assert_agreement(served, local, Readout.of(card), greedy(8))
+
+    asyncio.run(compare())

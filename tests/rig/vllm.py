@@ -112,6 +112,10 @@ def serve(flags=(), model=MODEL, port=None, plugin=True, **environment):
         try:
             _wait_until_healthy(server, process, log)
             yield server
+        except Exception:
+            log.seek(0)
+            print(log.read().decode(errors="replace")[-8000:])  # pytest shows it with the failure.
+            raise
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
