@@ -55,6 +55,7 @@ ARMS = {
         "zip-rc": lambda path: ZipRC(head=path),
         "zip-rc, alpha 1": lambda path: ZipRC(head=path, alpha=1),
         "zip-rc, alpha 1, beta 0.05": lambda path: ZipRC(head=path, alpha=1, beta=0.05),
+        "zip-rc, alpha 1, beta 0.2": lambda path: ZipRC(head=path, alpha=1, beta=0.2),
         "zip-rc-threshold": lambda path: RewardThreshold(head=path),
     },
     "mlp": {
@@ -174,7 +175,7 @@ def judge(kind, outcomes):
         own = mean(results, lambda result: result.correct)
         gap = interval(lambda sample, own=own: own(sample) - best(sample), tasks)
         share = mean(results, lambda result: result.decoded)(tasks) / plain_tokens
-        figures[name] = {"tokens": round(share, 3), "held": quality[1] > 0.5 and gap[2] >= 0}
+        figures[name] = {"tokens": round(float(share), 3), "held": quality[1] > 0.5 and gap[2] >= 0}
         rows.append([name, shown(interval(own, tasks)), shown(gap), share])
     header = ["", "accuracy", f"less all {N}'s", "token share"]
     print_table(f"{len(tasks)} held-out pools, {ORDERS} orders each", header, rows)
