@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from agentttc.config import TTCConfig
@@ -14,6 +15,7 @@ from agentttc.harness.folder import RunFolder
 from agentttc.harness.images import LOCAL_PREFIX
 from agentttc.harness.records import ArmPlan, Plan
 from agentttc.harness.tasks import Task
+from agentttc.train.unseen import cards_of, configs_by_task
 
 _ANOTHER_FOLDER = "Undo that, or use another --out."
 
@@ -25,6 +27,12 @@ class Experiment:
     setup: Setup
     arms: dict[str, TTCConfig]
     repeats: int = 1
+
+    @cached_property
+    def configs(self) -> dict[str, dict[str, TTCConfig]]:
+        """By arm and task. An arm's tasks differ only in the fold of its trained probe."""
+        names = [task.instance_id for task in self.tasks]
+        return {arm: configs_by_task(ttc, names) for arm, ttc in self.arms.items()}
 
     def __post_init__(self) -> None:
         if blank := [task.instance_id for task in self.tasks if not task.problem_statement.strip()]:
@@ -42,12 +50,18 @@ def extended_plan(folder: RunFolder, experiment: Experiment) -> tuple[Plan, list
         )
     for name, ttc in experiment.arms.items():
         wanted = ttc.model_dump(mode="json")
-        arm = plan.arms.setdefault(name, ArmPlan(ttc=wanted))
+        probes = [card.id for card in cards_of(ttc)]
+        arm = plan.arms.setdefault(name, ArmPlan(ttc=wanted, probes=probes))
         # Read as settings again, so that one added by a later release takes its default.
         if changed := _changes(TTCConfig(**arm.ttc).model_dump(mode="json"), wanted):
             raise ConfigError(
                 f"The arm {name} has changed since it ran in {folder.path}: {changed}. "
                 "Undo that, or give the new settings a file with another name."
+            )
+        if arm.probes != probes:
+            raise ConfigError(
+                f"The arm {name} ran in {folder.path} with another head or scorer of the same "
+                f"name. {_ANOTHER_FOLDER}"
             )
         for task in experiment.tasks:
             arm.repeats[task.instance_id] = max(

@@ -77,6 +77,7 @@ class Block(Stored):
 class ArmPlan(BaseModel):
     ttc: dict[str, Any]
     repeats: dict[str, int] = {}  # By task.
+    probes: list[str] = []  # The digests of its trained probe, or of each fold.
 
 
 class Plan(Stored):

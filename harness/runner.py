@@ -98,9 +98,10 @@ class _Run:
         tasks = [task for task in self._experiment.tasks if task.instance_id in names]
         if not tasks:
             return  # Grading needs no server.
+        configs = [ttc for arm in self._experiment.configs.values() for ttc in arm.values()]
         if self._setup.uses_docker:
             self._machines.require_room(tasks)
-        for ttc in self._experiment.arms.values():
+        for ttc in {id(ttc): ttc for ttc in configs}.values():
             try_arm(self._setup, ttc)
         images = self._fetch(tasks[:1] if self._machines.placement.remove_images else tasks)
         failures = [image.reason for image in images.values() if isinstance(image, Failure)]
@@ -171,7 +172,7 @@ class _Run:
                 arm=block.arm,
                 repeat=block.repeat,
                 setup=self._setup,
-                ttc=self._experiment.arms[block.arm],
+                ttc=self._experiment.configs[block.arm][task.instance_id],
                 url=self._setup.urls[server] if self._setup.urls else None,
                 cache_salt=block.cache_salt,
                 owner=self._machines.owner,
