@@ -24,6 +24,10 @@ _EXTRA_OF_MODULE = {
     "transformers": "local",
     "uvicorn": "serve",
 }
+# These need more than mini, so the hint names it all at once.
+_EXTRAS_WITH_MINI = {"demo": "mini,local"} | dict.fromkeys(
+    ("run", "grade", "pull", "report"), "harness"
+)
 
 
 def build_app(arguments: list[str]) -> typer.Typer:
@@ -49,4 +53,6 @@ def main() -> None:
     except ModuleNotFoundError as error:
         if not (extra := _EXTRA_OF_MODULE.get((error.name or "").partition(".")[0])):
             raise
+        if extra == "mini":
+            extra = _EXTRAS_WITH_MINI.get(sys.argv[1], extra)
         sys.exit(f"error: {error.name} is missing. In the checkout, run: pip install '.[{extra}]'")
