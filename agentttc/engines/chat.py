@@ -102,8 +102,11 @@ class ChatEngine:
             fields |= {"stream_interval": STREAM_INTERVAL, "return_tokens_as_token_ids": True}
         return fields
 
+    def read(self, entries: list[dict[str, Any]], readout: Readout) -> Tokens:
+        return read_logprobs(entries, readout.top_k)
+
     def tokens_in(self, stream: ChatStream, readout: Readout, start: int = 0) -> Tokens:
-        tokens = read_logprobs(stream.logprobs[start:], readout.top_k)
+        tokens = self.read(stream.logprobs[start:], readout)
         if stream.finish_reason:
             tokens.finish = finish_of(stream.finish_reason, self.server.endpoint.public_url)
         tokens.prefilled = prefilled_in(stream.usage)
@@ -127,7 +130,7 @@ class ChatPrefix:
         async with aclosing(self._engine.stream(request, readout, stream)) as progress:
             async for _ in progress:
                 if len(stream.logprobs) > reported and not stream.finish_reason:
-                    yield read_logprobs(stream.logprobs[reported:], readout.top_k)
+                    yield self._engine.read(stream.logprobs[reported:], readout)
                     reported = len(stream.logprobs)
         yield self._engine.tokens_in(stream, readout, reported)
 

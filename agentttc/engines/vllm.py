@@ -22,7 +22,7 @@ from agentttc.engines.base import (
     Tokens,
 )
 from agentttc.engines.chat import STREAM_INTERVAL, ChatEngine, without_limit
-from agentttc.engines.chat_stream import ChatStream, finish_of, prefilled_in, tidy_message
+from agentttc.engines.chat_stream import finish_of, prefilled_in, tidy_message
 from agentttc.engines.columns import Columns
 from agentttc.engines.logprobs import no_logprobs, read_logprobs
 from agentttc.engines.models import ServedModel
@@ -90,13 +90,10 @@ class VllmEngine(ChatEngine):
             request = request | {"logprob_token_ids": list(columns.ids), "vllm_xargs": arguments}
         return await super().draft(request, readout, watch)
 
-    def tokens_in(self, stream: ChatStream, readout: Readout, start: int = 0) -> Tokens:
+    def read(self, entries: list[dict[str, Any]], readout: Readout) -> Tokens:
         if CONFIDENCE in readout.signals:
-            return super().tokens_in(stream, readout, start)
-        tokens = self.probes.columns(readout).read(stream.logprobs[start:])
-        ending = super().tokens_in(stream, readout, len(stream.logprobs))
-        tokens.finish, tokens.prefilled = ending.finish, ending.prefilled
-        return tokens
+            return super().read(entries, readout)
+        return self.probes.columns(readout).read(entries)
 
     async def open(self, request: ChatRequest) -> Prefix:
         body = self.body(request)
