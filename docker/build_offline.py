@@ -2,14 +2,17 @@
 
     python docker/build_offline.py RECORDS OUT.jsonl
 
-The base comes from Debian's packages, by mmdebstrap; the rest comes from PyPI. These images hold
-releases near each task's commit, so results on them check the pipeline. They are never a score.
+A record is a SWE-bench row with an `offline` recipe, or a HumanEvalFix row. The base comes from
+Debian's packages, by mmdebstrap; the rest comes from PyPI. A recipe names a release near its task's
+commit, so results on it check the pipeline. They are never a SWE-bench score.
 """
 
 import argparse
+import difflib
 import hashlib
 import io
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -55,6 +58,27 @@ git -c gc.auto=0 commit --quiet --message "Initial commit"
 echo __pycache__ >> .git/info/exclude
 """
 
+VISIBLE_CHECK = """\
+from solution import *
+
+{examples}
+print("The examples pass.")
+"""
+
+# Python itself reports the pass, so that a solution which exits early does not get one.
+HIDDEN_TESTS = """\
+#!/bin/bash
+set -uxo pipefail
+cd /testbed
+: '>>>>> Start Test Output'
+timeout 20 python - <<'END_OF_TESTS' || echo FAILED hidden_tests
+from solution import *
+{tests}
+print("\\nPASSED hidden_tests")
+END_OF_TESTS
+: '>>>>> End Test Output'
+"""
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -83,8 +107,38 @@ def verified_task(record: Row) -> tuple[Recipe, Row]:
     return recipe, row | {"eval_script": offline["eval_script"], "PASS_TO_PASS": tests}
 
 
+def humanevalfix_task(record: Row) -> tuple[Recipe, Row]:
+    """A HumanEvalFix row. Its image holds the bug and the public examples, and nothing else."""
+    buggy, fixed = (
+        f"{record['declaration']}{record[body]}".strip() + "\n"
+        for body in ("buggy_solution", "canonical_solution")
+    )
+    files = {"solution.py": buggy}
+    # Some rows have no examples, and in one the fix itself stands before them.
+    if examples := re.search(r"^def check\(.*", record["example_test"], re.MULTILINE | re.DOTALL):
+        files["check.py"] = VISIBLE_CHECK.format(examples=examples[0].strip())
+    lines = (text.splitlines(keepends=True) for text in (buggy, fixed))
+    diff = "".join(difflib.unified_diff(*lines, "a/solution.py", "b/solution.py"))
+    return Recipe(files=files), {
+        "instance_id": f"humanevalfix__{record['task_id'].lower().replace('/', '-')}",
+        "repo": "bigcode/humanevalpack",
+        "version": "1",
+        "problem_statement": f"solution.py has a bug.\n\n```python\n{buggy}```\n\n"
+        f"What it should do: {record['docstring'].strip()}",
+        "patch": f"diff --git a/solution.py b/solution.py\n{diff}",
+        "eval_script": HIDDEN_TESTS.format(tests=record["test"].strip()),
+        "log_parser": "parse_log_pytest",
+        "eval_type": "pass_and_fail",
+        "FAIL_TO_PASS": '["hidden_tests"]',
+        "PASS_TO_PASS": "[]",
+    }
+
+
 # Each kind of record, by a key that only it has.
-KINDS: dict[str, Callable[[Row], tuple[Recipe, Row]]] = {"offline": verified_task}
+KINDS: dict[str, Callable[[Row], tuple[Recipe, Row]]] = {
+    "offline": verified_task,
+    "buggy_solution": humanevalfix_task,
+}
 
 
 def convert(record: Any, where: str) -> tuple[Recipe, Row]:
