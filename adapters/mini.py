@@ -12,7 +12,9 @@ from minisweagent.models.utils.openai_multimodal import expand_multimodal_conten
 
 from agentttc.actions import ActionFormat, Message, TextBlock, ToolCalls, text_of
 from agentttc.adapters.mini_config import TTCModelConfig, TTCTextModelConfig
+from agentttc.adapters.mini_workspace import results_in, take_sandbox
 from agentttc.config import explained
+from agentttc.evidence.sandbox import Sandbox, Workspace
 from agentttc.log.records import StepRecord
 from agentttc.log.totals import Totals
 from agentttc.runtime import run_sync
@@ -38,6 +40,8 @@ class TTCModel:
         self.last_record: StepRecord | None = None
         # Called on the background thread whenever a pool changes.
         self.observer: Observer | None = None
+        # Where evidence tries edits. A SandboxEnvironment hands it over when the agent starts.
+        self.sandbox: Sandbox | None = None
         self._prices = config.token_prices
         self._selector = Selector(
             config.model_name,
@@ -57,7 +61,11 @@ class TTCModel:
             request["tools"] = self.tools
         step = run_sync(
             self._selector.step(
-                request, self.action_format, episode=self.episode, observer=self.observer
+                request,
+                self.action_format,
+                episode=self.episode,
+                workspace=Workspace(self.sandbox, lambda: results_in(messages)),
+                observer=self.observer,
             )
         )
         record = self.last_record = step.record
@@ -110,12 +118,16 @@ class TTCModel:
         )
 
     def get_template_vars(self, **kwargs: Any) -> dict[str, Any]:
-        variables: dict[str, Any] = redact(self.config.model_dump(mode="json"))
-        return variables
+        self.sandbox = take_sandbox() or self.sandbox
+        return self._settings()
+
+    def _settings(self) -> dict[str, Any]:
+        settings: dict[str, Any] = redact(self.config.model_dump(mode="json"))
+        return settings
 
     def serialize(self) -> dict[str, Any]:
         model_type = f"{type(self).__module__}.{type(self).__name__}"
-        config = {"model": self.get_template_vars(), "model_type": model_type}
+        config = {"model": self._settings(), "model_type": model_type}
         totals = {"episode": self.episode, **self.totals.model_dump()}
         return {"info": {"config": config, "ttc": totals}}
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from agentttc.actions import TextBlock, ToolCalls
     from agentttc.api import Client, Reply
     from agentttc.config import TTCConfig, load_config
+    from agentttc.evidence.sandbox import Workspace
     from agentttc.log.reader import read_log, with_requests
     from agentttc.log.records import StepRecord
     from agentttc.step import Selector, Step
@@ -37,6 +38,7 @@ _MODULE_OF = {
     "TextActions": "text_actions",
     "TextBlock": "actions",
     "ToolCalls": "actions",
+    "Workspace": "evidence.sandbox",
     "load_config": "config",
     "read_log": "log.reader",
     "with_requests": "log.reader",
@@ -63,6 +65,7 @@ __all__ = [
     "TextActions",
     "TextBlock",
     "ToolCalls",
+    "Workspace",
     "load_config",
     "read_log",
     "with_requests",

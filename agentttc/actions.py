@@ -1,5 +1,6 @@
 """What an agent does with a reply: the actions in it, and whether they parse."""
 
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,14 @@ class Action(NamedTuple):
     def key(self) -> bytes:
         """Equal for equal actions, however their JSON was spelt."""
         return orjson.dumps([self.tool, self.arguments], option=orjson.OPT_SORT_KEYS)
+
+    def __str__(self) -> str:
+        """For people and models to read: a command as it is, other arguments by name."""
+        texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in self.arguments.items()}
+        if list(texts) == ["command"]:
+            return texts["command"]
+        lines = (f"{k}:\n{text}" if "\n" in text else f"{k}: {text}" for k, text in texts.items())
+        return "\n".join((self.tool, *lines))
 
 
 class ActionFormat(Protocol):

@@ -11,6 +11,7 @@ from agentttc.actions import ActionFormat, Message, ToolCalls
 from agentttc.chat_request import check_request, reason_not_to_select
 from agentttc.config import TTCConfig, explained, load_config
 from agentttc.errors import InputError
+from agentttc.evidence.sandbox import Workspace
 from agentttc.runtime import run_sync
 from agentttc.step import Selector, Step
 from agentttc.text_actions import TextActions
@@ -37,10 +38,12 @@ class Client:
         api_key: str | None = None,
         headers: Mapping[str, str] | None = None,
         actions: ActionFormat | None = None,
+        workspace: Workspace | None = None,
     ) -> None:
         """`config` is settings, a preset's name or a YAML file.
 
         `actions` reads the replies. By default they are tool calls, or with no tools, text blocks.
+        `workspace` lets evidence try edits out.
         """
         if isinstance(config, str | Path):
             config = load_config(config)
@@ -48,7 +51,7 @@ class Client:
             with explained(TTCConfig, "config"):
                 config = TTCConfig(**(config or {}))
         self.episode = uuid.uuid4().hex
-        self._actions = actions
+        self._actions, self._workspace = actions, workspace
         key = api_key or os.getenv("VLLM_API_KEY")
         self._selector = Selector(model, base_url, config, api_key=key, headers=headers)
 
@@ -66,7 +69,9 @@ class Client:
         if reason := "stream" if fields.get("stream") else reason_not_to_select(request):
             raise InputError(f"a step returns one chosen reply, so it cannot take {reason}")
         format = self._actions or (ToolCalls(tools) if tools else TextActions())
-        step = await self._selector.step(request, format, episode=episode or self.episode)
+        step = await self._selector.step(
+            request, format, episode=episode or self.episode, workspace=self._workspace
+        )
         return Reply(step.response, step.record)
 
     def chat(

@@ -22,6 +22,7 @@ from pydantic import (
 
 from agentttc.engines.local.settings import LocalSettings
 from agentttc.errors import ConfigError
+from agentttc.evidence.settings import EvidenceSettings, switches
 from agentttc.pool import Scope
 from agentttc.settings import Settings, named
 from agentttc.strategies import AnyStrategy, Consilience
@@ -53,6 +54,7 @@ class TTCConfig(Settings):
     n: int = Field(default=32, ge=1, le=MAX_CANDIDATES)
     strategy: AnyStrategy = Consilience()
     trigger: AnyTrigger = DEFAULT_TRIGGER
+    evidence: EvidenceSettings = EvidenceSettings()
     scope: Scope | Literal["auto"] = "auto"
     filter: Literal["critical", "same-kind"] = "critical"
     # For siblings of a request at temperature 0, which would otherwise all be equal.
@@ -168,6 +170,8 @@ def merge(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     merged = base | own
     for key in base.keys() & own.keys():
         old, new = base[key], own[key]
+        if key == "evidence":
+            old, new = switches(old), switches(new)
         if isinstance(new, dict) and isinstance(old := named(old), dict):
             new = named(new)
             if new.get("name", old.get("name")) == old.get("name"):

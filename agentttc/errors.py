@@ -48,3 +48,7 @@ class ModelNotFoundError(EngineError):
 
 class CapabilityError(EngineError):
     """The engine cannot give what the strategy needs."""
+
+
+def describe(error: BaseException) -> str:
+    return str(error) if isinstance(error, TTCError) else f"{type(error).__name__}: {error}"

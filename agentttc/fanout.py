@@ -9,10 +9,17 @@ from agentttc.actions import Action, ActionFormat, History
 from agentttc.config import TTCConfig
 from agentttc.engines.base import ChatRequest, Draft
 from agentttc.engines.connect import Replica
+from agentttc.errors import describe
+from agentttc.evidence.base import Case
+from agentttc.evidence.findings import Gathering
+from agentttc.evidence.ranking import by_evidence, finalists_of
+from agentttc.evidence.review import review
+from agentttc.evidence.sandbox import Workspace
+from agentttc.evidence.static import flaw_in
 from agentttc.pool import Candidate, Pool, scope_for
 from agentttc.reasoning import Boundary, boundary_of
-from agentttc.search import Observer, Search, append, describe
-from agentttc.trigger import Trigger
+from agentttc.search import Observer, Search, append
+from agentttc.trigger import DEFAULT_TRIGGER, Edits, Trigger
 from agentttc.trigger.keywords import kind_of
 
 logger = logging.getLogger(__name__)
@@ -29,17 +36,23 @@ class Fanout:
         format: ActionFormat,
         trigger: Trigger,
         config: TTCConfig,
+        workspace: Workspace,
         observer: Observer | None = None,
     ) -> None:
         self.history = History(request["messages"], format)
         self.search: Search | None = None
         self.started_at: float | None = None
         self.failure: str | None = None
+        self.case: Case | None = None
+        self.gatherings: list[Gathering] = []
         self._replica = replica
         self._request = request
         self._format = format
         self._trigger = trigger
+        # Evidence reads actions with this parser, whichever trigger judges them.
+        self._edits = trigger if isinstance(trigger, Edits) else DEFAULT_TRIGGER
         self._config = config
+        self._workspace = workspace
         self._observer = observer
         self._task: asyncio.Task[None] | None = None
         self._next_look = 0.0
@@ -59,13 +72,14 @@ class Fanout:
     async def finish(self, draft: Draft, actions: list[Action], seconds: float) -> Candidate:
         """The winner, given the critical draft and the time that it took. It may be the draft."""
         first, boundary = self._first_candidate(draft)
-        first.message, first.actions, first.state = draft.message, actions, "passed"
+        first.message, first.actions = draft.message, actions
+        _settle(first, self._flaw_in(first))
         search = self.search or self._start(first, boundary)
         search.end_draft(first, seconds)
         try:
             assert self._task
             await self._task
-            winner = self._config.strategy.rank(search.pool)[0]
+            winner = next(iter(await self._rank(search.pool)), first)
         except Exception as error:  # Whatever went wrong, the agent can still have the draft.
             self.failure, winner = describe(error), first
         siblings = search.pool.candidates[1:]
@@ -81,6 +95,22 @@ class Fanout:
         if self._task:
             self._task.cancel()
             await asyncio.gather(self._task, return_exceptions=True)
+
+    async def _rank(self, pool: Pool) -> list[Candidate]:
+        ranked = self._config.strategy.rank(pool)
+        if pool.finalists == 1 or len(ranked) < 2:
+            return ranked
+        self.case = Case(
+            finalists_of(pool, ranked),
+            self._config.evidence,
+            self._request,
+            self.history,
+            self._edits,
+            self._replica.engine,
+            self._workspace,
+        )
+        self.gatherings = await review(self.case)
+        return by_evidence(self.case.finalists)
 
     def _first_candidate(self, draft: Draft) -> tuple[Candidate, Boundary]:
         tokens = draft.tokens()
@@ -102,6 +132,7 @@ class Fanout:
             [first, *siblings],
             scope_for(config.scope, first),
             random.Random(source).getrandbits(31),
+            config.evidence.finalists_needed,
         )
         self.search = Search(pool, boundary, config, self._check, self._observer)
         self.started_at = time.monotonic()
@@ -110,8 +141,11 @@ class Fanout:
 
     async def _check(self, candidate: Candidate) -> None:
         candidate.actions = self._format.parse(candidate.message or {})
-        objection = await self._objection_to(candidate)
-        candidate.state, candidate.note = ("rejected", objection) if objection else ("passed", "")
+        _settle(candidate, await self._objection_to(candidate) or self._flaw_in(candidate))
+
+    def _flaw_in(self, candidate: Candidate) -> str | None:
+        flaw = self._config.evidence.static and flaw_in(candidate.actions, self._edits)
+        return f"static check: {flaw}" if flaw else None
 
     async def _objection_to(self, candidate: Candidate) -> str | None:
         if self._config.filter == "same-kind" and candidate.actions:
@@ -125,3 +159,7 @@ class Fanout:
             return "does not parse as an action"
         verdict = self._trigger.judge(candidate.actions, self.history)
         return None if verdict.critical else f"not an edit: {verdict.reason}"
+
+
+def _settle(candidate: Candidate, objection: str | None) -> None:
+    candidate.state, candidate.note = ("rejected", objection) if objection else ("passed", "")

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from agentttc.actions import Action, Message
 from agentttc.engines.base import CONFIDENCE, Tokens
+from agentttc.evidence.findings import Findings
 
 MIN_REASONING_TOKENS = 20
 
@@ -37,6 +38,7 @@ class Candidate:
     inherited: int = 0
     # Set by the strategy. Higher is better; None ranks last.
     score: float | None = None
+    findings: Findings = field(default_factory=Findings)
 
     @property
     def alive(self) -> bool:
@@ -54,6 +56,8 @@ class Pool:
     candidates: list[Candidate]
     scope: Scope
     seed: int
+    # How many candidates should pass, so that evidence has a choice.
+    finalists: int = 1
 
     @property
     def draft(self) -> Candidate:

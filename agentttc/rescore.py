@@ -14,6 +14,8 @@ from agentttc.config import TTCConfig, explained, merge
 from agentttc.engines.connect import Replica
 from agentttc.engines.recorded import BOUNDARY, NO_ACTION, NO_FORK, NO_THOUGHT, RecordedEngine
 from agentttc.errors import ConfigError, InputError
+from agentttc.evidence.ranking import by_evidence, finalists_of
+from agentttc.evidence.replay import restore_findings
 from agentttc.log.records import PoolRecord, StepRecord
 from agentttc.pool import Candidate, Pool, scope_for
 from agentttc.search import Search, append
@@ -22,8 +24,8 @@ from agentttc.strategies import Strategy
 from agentttc.strategies.gambit import ByStepScores
 from agentttc.strategies.ziprc import ByExpectedReward
 
-# The trigger's and the filter's verdicts are in the log, and are not made again.
-_REPLAYABLE = ("n", "strategy", "scope", "limits")
+# The verdicts of the trigger, the filter and the static checks are read from the log.
+_REPLAYABLE = ("n", "strategy", "scope", "limits", "evidence")
 _WHOLE_POOLS = "record whole pools, with `strategy: {name: consilience, think_first: false}`"
 _FIXES = {
     NO_ACTION: _WHOLE_POOLS,
@@ -106,6 +108,7 @@ async def replay(logged: PoolRecord, changes: dict[str, Any]) -> Choice:
     await engine.check(first)
     siblings = [Candidate(index) for index in range(1, config.n)]
     pool = Pool([first, *siblings], scope_for(config.scope, first), logged.seed)
+    pool.finalists = config.evidence.finalists_needed
     search = Search(pool, BOUNDARY, config, engine.check)
     search.end_draft(first, 0)
 
@@ -121,7 +124,13 @@ async def replay(logged: PoolRecord, changes: dict[str, Any]) -> Choice:
         fix = f"limits.{logged.cut} ended those searches" if logged.cut else _FIXES[lack]
         raise LackError(f"{lack}; {fix}") from None
     decoded = sum(len(c.tokens) - c.inherited for c in pool.candidates)
-    return Choice(config.strategy.rank(pool)[0].index, decoded)
+    ranked = config.strategy.rank(pool)
+    if pool.finalists > 1 and len(ranked) > 1:
+        finalists = finalists_of(pool, ranked)
+        if lack := restore_findings(finalists, logged, config.evidence):
+            raise LackError(f"{lack}; evidence cannot be gathered again, so add --set evidence=[]")
+        ranked = by_evidence(finalists)
+    return Choice(ranked[0].index if ranked else 0, decoded)
 
 
 def _config_for(logged: PoolRecord, changes: dict[str, Any]) -> TTCConfig:

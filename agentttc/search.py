@@ -13,7 +13,7 @@ import tenacity
 from agentttc.config import TTCConfig
 from agentttc.engines.base import ChatRequest, Extension, Prefix, Tokens
 from agentttc.engines.connect import Replica
-from agentttc.errors import CapabilityError, ServerUnavailableError, TTCError
+from agentttc.errors import CapabilityError, ServerUnavailableError, describe
 from agentttc.log.moves import Moves
 from agentttc.pool import Candidate, Pool
 from agentttc.reasoning import Boundary
@@ -211,10 +211,6 @@ def append(candidate: Candidate, run: Tokens, boundary: Boundary) -> None:
     candidate.tokens.extend(replace(run, signals=signals))
     if candidate.reasoning_end is None:
         candidate.reasoning_end = boundary.find(candidate.tokens.pieces, searched)
-
-
-def describe(error: BaseException) -> str:
-    return str(error) if isinstance(error, TTCError) else f"{type(error).__name__}: {error}"
 
 
 def rearrange(pool: Pool, plan: Plan) -> None:

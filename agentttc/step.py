@@ -12,6 +12,7 @@ from agentttc.engines.base import ChatRequest, ChatResponse, Draft, Engine, Prob
 from agentttc.engines.connect import Replica, connect
 from agentttc.engines.server import Endpoint
 from agentttc.errors import CapabilityError, ConfigError, LogError
+from agentttc.evidence.sandbox import Workspace
 from agentttc.fanout import Fanout
 from agentttc.log.recorder import Recorder
 from agentttc.log.records import StepRecord
@@ -60,13 +61,18 @@ class Selector:
         format: ActionFormat,
         *,
         episode: str | None = None,
+        workspace: Workspace | None = None,
         observer: Observer | None = None,
     ) -> Step:
-        """Steps of one `episode` stay on one prefix cache, and are grouped in the log."""
+        """Steps of one `episode` stay on one prefix cache, and are grouped in the log.
+
+        With a `workspace`, evidence can try the edits out.
+        """
         config, episode = self.config, episode or uuid.uuid4().hex
         replica = await self.replica_for(episode)
         sent = _without_reserved_tokens(request, self._readout)
-        fanout = Fanout(replica, sent, format, self._trigger, config, observer)
+        workspace = workspace or Workspace()
+        fanout = Fanout(replica, sent, format, self._trigger, config, workspace, observer)
         recorder = Recorder(episode, self.model, replica.engine.name, request, config, fanout)
         try:
             watch = fanout.watch if config.early_start and config.n > 1 else None

@@ -4,4 +4,5 @@
 #   ttc: {preset: paper-gambit, strategy: {scorer: scorer.safetensors}}
 n: 256
 strategy: {name: gambit, swap: 16, warmup: 12000, interval: 200, floor: 0.1, stop_after: 1}
+evidence: []
 limits: {deadline: 86400}

@@ -1,5 +1,5 @@
 # The agent run of the Consilience paper (arXiv 2608.09898) on gpt-oss-120b, by its authors'
-# procedure: their keyword trigger, their filter, a scope for each candidate, and no cuts.
+# procedure: their keyword trigger, their filter, a scope for each candidate, no cuts, no evidence.
 #
 #   vllm serve openai/gpt-oss-120b \
 #       --enable-auto-tool-choice --tool-call-parser openai \
@@ -9,5 +9,6 @@ strategy: {name: consilience, alpha: 3, window: 0.2, skip: 0.05, top_k: 5, think
 trigger: {name: keywords, min_lines: 40}
 scope: per-candidate
 filter: same-kind
+evidence: []
 early_start: false
 limits: {deadline: 86400, stall: 86400}

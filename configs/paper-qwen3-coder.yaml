@@ -1,5 +1,5 @@
 # The agent run of the Consilience paper (arXiv 2608.09898) on Qwen3-Coder-Next, by its authors'
-# procedure: their keyword trigger, their filter, a scope for each candidate, and no cuts.
+# procedure: their keyword trigger, their filter, a scope for each candidate, no cuts, no evidence.
 #
 #   vllm serve Qwen/Qwen3-Coder-Next --tensor-parallel-size 4 \
 #       --enable-auto-tool-choice --tool-call-parser qwen3_coder \
@@ -9,5 +9,6 @@ strategy: {name: consilience, alpha: 3, window: 0.2, skip: 0.05, top_k: 5, think
 trigger: {name: keywords, min_lines: 100}
 scope: per-candidate
 filter: same-kind
+evidence: []
 early_start: false
 limits: {deadline: 86400, stall: 86400}

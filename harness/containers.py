@@ -96,7 +96,7 @@ def _no_docker(error: Exception) -> SetupError:
 
 
 @contextmanager
-def _docker_errors(doing: str) -> Iterator[None]:
+def docker_errors(doing: str) -> Iterator[None]:
     try:
         yield
     except DOCKER_ERRORS as error:
@@ -113,6 +113,7 @@ class Container:
         owner: str,
         network: bool = False,
         capabilities: Sequence[str] = (),
+        **host_settings: Any,
     ) -> None:
         self._api = connect().api
         self._leash: Any = None
@@ -126,8 +127,9 @@ class Container:
             pids_limit=limits.processes,
             network_mode=None if network else "none",
             cap_add=list(capabilities),
+            **host_settings,
         )
-        with _starts, _docker_errors(f"start {image}"):
+        with _starts, docker_errors(f"start {image}"):
             self.id: str = self._api.create_container(
                 image,
                 entrypoint=["bash", "-c", _WAIT_FOR_OWNER],
@@ -161,7 +163,7 @@ class Container:
         max_bytes: int = 2**24,
     ) -> Output:
         """Run a command. At the timeout it is killed, with every process that it started."""
-        with _docker_errors("run a command"):
+        with docker_errors("run a command"):
             command = self._api.exec_create(
                 self.id,
                 ["sh", "-c", _LAUNCH, "sh", *arguments],
@@ -201,7 +203,7 @@ class Container:
 
     def write(self, files: Mapping[str, bytes]) -> None:
         """Create files, each named by its absolute path."""
-        with _docker_errors("copy a file"):
+        with docker_errors("copy a file"):
             self._api.put_archive(self.id, "/", tar_of(files))
 
     def remove(self) -> None:
@@ -236,7 +238,7 @@ def owner_of(folder: Path) -> str:
 
 def remove_containers(owner: str) -> None:
     require_docker()
-    with _docker_errors("remove containers"):
+    with docker_errors("remove containers"):
         for container in connect().api.containers(all=True, filters={"label": f"{LABEL}={owner}"}):
             _remove(container["Id"])
 

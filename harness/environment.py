@@ -1,13 +1,16 @@
 """The agent's shell: mini-swe-agent's Docker environment, on one of our containers."""
 
 import os
+import sys
 from typing import Any
 
 from minisweagent.environments.docker import DockerEnvironment
 from pydantic import Field, PositiveFloat
 
+from agentttc.adapters.mini_workspace import offer_sandbox
 from agentttc.errors import ConfigError
 from agentttc.harness.containers import Container, Limits
+from agentttc.harness.copies import Copies, Shell
 from agentttc.harness.images import ensure_image
 
 _USE_IMAGE = "use-image "
@@ -26,6 +29,8 @@ class SandboxConfig(Limits):
 
 class SandboxEnvironment(DockerEnvironment):
     """No network, limited resources, no lifetime, and timeouts that kill.
+
+    Our model class gets copies of its container from it, to try edits in.
 
     `mini-extra swebench` gives the task's image to its own classes only. Pass it to this one with
     `run.env_startup_command: "use-image {{ image }}"`.
@@ -52,11 +57,10 @@ class SandboxEnvironment(DockerEnvironment):
         if self.container is None:
             return self._use_image(command)
         timeout = timeout or self.config.timeout
-        forwarded = {key: os.environ[key] for key in self.config.forward_env if key in os.environ}
         output = self.container.run(
             [*self.config.interpreter, command],
             cwd=cwd or self.config.cwd,
-            env=forwarded | self.config.env,
+            env=self._variables(),
             timeout=timeout,
         )
         result = {"output": output.text, "returncode": output.exit_code, "exception_info": ""}
@@ -66,10 +70,26 @@ class SandboxEnvironment(DockerEnvironment):
         self._check_finished(result)
         return result
 
+    @property
+    def sandbox(self) -> Copies | None:
+        config = self.config
+        shell = Shell(config.interpreter, config.cwd, self._variables())
+        return Copies(self.container.id, shell, config, config.owner) if self.container else None
+
+    def get_template_vars(self, **kwargs: Any) -> dict[str, Any]:
+        offer_sandbox(self.sandbox)
+        variables: dict[str, Any] = super().get_template_vars(**kwargs)
+        return variables
+
     def cleanup(self) -> None:
-        if self.container is not None:
+        # mini also calls this as Python exits, when the container goes by itself.
+        if self.container is not None and not sys.is_finalizing():
             self.container.remove()
             self.container = self.container_id = None
+
+    def _variables(self) -> dict[str, str]:
+        forwarded = {key: os.environ[key] for key in self.config.forward_env if key in os.environ}
+        return forwarded | dict(self.config.env)
 
     def _use_image(self, command: str) -> dict[str, Any]:
         if not command.startswith(_USE_IMAGE):

@@ -8,6 +8,7 @@ from typing import Any
 
 from agentttc.config import TTCConfig
 from agentttc.errors import ConfigError, InputError
+from agentttc.evidence.settings import NO_EVIDENCE, EvidenceSettings
 from agentttc.harness.configuration import Setup
 from agentttc.harness.differences import differences
 from agentttc.harness.files import some
@@ -52,8 +53,12 @@ def extended_plan(folder: RunFolder, experiment: Experiment) -> tuple[Plan, list
         wanted = ttc.model_dump(mode="json")
         probes = [card.id for card in cards_of(ttc)]
         arm = plan.arms.setdefault(name, ArmPlan(ttc=wanted, probes=probes))
+        if "evidence" not in arm.ttc and ttc.evidence == EvidenceSettings():
+            # It began under a release that had none, and its episodes must stay alike.
+            ttc = experiment.arms[name] = ttc.model_copy(update={"evidence": NO_EVIDENCE})
+            wanted = ttc.model_dump(mode="json")
         # Read as settings again, so that one added by a later release takes its default.
-        if changed := _changes(TTCConfig(**arm.ttc).model_dump(mode="json"), wanted):
+        if changed := _changes(_settings_of(arm).model_dump(mode="json"), wanted):
             raise ConfigError(
                 f"The arm {name} has changed since it ran in {folder.path}: {changed}. "
                 "Undo that, or give the new settings a file with another name."
@@ -70,6 +75,10 @@ def extended_plan(folder: RunFolder, experiment: Experiment) -> tuple[Plan, list
     tasks = _merged(folder.tasks(), experiment.tasks)
     plan.local_images = any(task.image.startswith(LOCAL_PREFIX) for task in tasks)
     return plan, tasks
+
+
+def _settings_of(arm: ArmPlan) -> TTCConfig:
+    return TTCConfig(**{"evidence": NO_EVIDENCE} | arm.ttc)
 
 
 def _merged(known: Sequence[Task], given: Sequence[Task]) -> list[Task]:

@@ -9,7 +9,8 @@ import agentttc
 PUBLIC = """
     CapabilityError Client ConfigError ContextWindowExceededError EngineError InputError LogError
     ModelNotFoundError Reply RequestRejectedError Selector ServerUnavailableError SetupError Step
-    StepRecord TTCConfig TTCError TextActions TextBlock ToolCalls load_config read_log with_requests
+    StepRecord TTCConfig TTCError TextActions TextBlock ToolCalls Workspace load_config read_log
+    with_requests
 """.split()  # noqa: SIM905
 
 USE_THE_BASE_INSTALL = """

@@ -8,7 +8,7 @@ from agentttc.config import TTCConfig, explained, merge
 from agentttc.errors import ConfigError
 from agentttc.settings import named
 
-_PLAIN = ("n", "scope", "filter", "temperature", "early_start")
+_PLAIN = ("n", "scope", "filter", "temperature", "early_start", "evidence")
 _CHOSEN_BY_NAME = ("strategy", "trigger")
 _LIMITS = ("deadline", "stall", "tokens")
 

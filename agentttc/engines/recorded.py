@@ -87,7 +87,9 @@ class RecordedEngine:
         """Pass or reject a candidate as the logged step did."""
         record = self._candidates[candidate.index]
         candidate.actions = [Action(*action) for action in record.actions]
-        candidate.state = "rejected" if record.fate == "rejected" else "passed"
+        # A rejected draft wins when nothing passes. A finalist had passed, whatever came after.
+        rejected = record.fate in ("rejected", "won") and record.note and not record.evidence
+        candidate.state = "rejected" if rejected else "passed"
         candidate.note = record.note
 
     async def aclose(self) -> None:

@@ -7,6 +7,7 @@ from dataclasses import asdict
 
 from agentttc.config import TTCConfig
 from agentttc.engines.base import ChatRequest, Draft
+from agentttc.errors import describe
 from agentttc.fanout import Fanout
 from agentttc.log.records import (
     CandidateRecord,
@@ -19,11 +20,11 @@ from agentttc.log.records import (
     TriggerRecord,
 )
 from agentttc.pool import Candidate, Pool
-from agentttc.search import Search, describe
+from agentttc.search import Search
 from agentttc.strategies.scored import OUTRANKED
 from agentttc.trigger import Verdict
 
-_SEARCH_SETTINGS = {"n", "strategy", "trigger", "scope", "filter", "temperature", "limits"}
+_SETTINGS = {"n", "strategy", "trigger", "evidence", "scope", "filter", "temperature", "limits"}
 
 
 class Recorder:
@@ -85,11 +86,12 @@ class Recorder:
         usage = self._draft.response["usage"] if self._draft else {}
         draft = usage.get("completion_tokens") or (len(self._draft.tokens()) if self._draft else 0)
         siblings = self._fanout.search.pool.candidates[1:] if self._fanout.search else []
+        judged = self._fanout.case.decoded if self._fanout.case else 0
         return TokenCounts(
             prompt=usage.get("prompt_tokens", 0),
             draft=draft,
             reply=len(self.winner.tokens) if self.winner and self.winner.index else draft,
-            decoded=draft + sum(len(c.tokens) - c.inherited for c in siblings),
+            decoded=draft + judged + sum(len(c.tokens) - c.inherited for c in siblings),
             recomputed=sum(c.tokens.prefilled for c in siblings),
         )
 
@@ -101,12 +103,13 @@ class Recorder:
             seconds.head_start = max(0.0, self._started + draft - fanned_out)
         if search := self._fanout.search:
             seconds.controller = search.controller_seconds
+        seconds.evidence = sum(gathering.seconds for gathering in self._fanout.gatherings)
         return seconds
 
     def _pool(self, search: Search) -> PoolRecord:
         pool = search.pool
         return PoolRecord(
-            settings=self._config.model_dump(mode="json", include=_SEARCH_SETTINGS),
+            settings=self._config.model_dump(mode="json", include=_SETTINGS),
             scope=pool.scope,
             seed=pool.seed,
             winner=self.winner.index if self.winner else None,
@@ -114,6 +117,7 @@ class Recorder:
             cut=search.cut,
             candidates=[self._candidate(pool, candidate) for candidate in pool.candidates],
             moves=search.moves.records,
+            evidence=self._fanout.gatherings,
         )
 
     def _why(self, search: Search) -> str:
@@ -121,20 +125,31 @@ class Recorder:
             return "the siblings were aborted: the step did not end as an edit"
         if self._fanout.failure:
             return "the search failed, so the draft stands"
-        candidates, score = search.pool.candidates, self.winner.score
+        why = self._merits(self.winner, search.pool)
+        if lacking := [each.kind for each in self._fanout.gatherings if not each.available]:
+            why += f"; unavailable: {', '.join(lacking)}"
+        return why + (f"; limits.{search.cut} cut the search short" if search.cut else "")
+
+    def _merits(self, winner: Candidate, pool: Pool) -> str:
+        if winner.state != "passed" or winner.findings.objection:
+            return "no candidate passed, so the draft stands"
         why = f"{self._config.strategy.name} ranked it first of those that passed"
-        if score is not None:
-            scores = [c.score for c in candidates if c.score is not None]
+        if found := winner.findings.summary():
+            why = f"evidence ranked it first ({', '.join(found)})"
+        if (score := winner.score) is not None:
+            scores = [c.score for c in pool.candidates if c.score is not None]
             place = 1 + sum(other > score for other in scores)
             why += f": its score, {score:.4g}, is number {place} of {len(scores)}"
-        return why + (f"; limits.{search.cut} cut the search short" if search.cut else "")
+        return why
 
     def _candidate(self, pool: Pool, candidate: Candidate) -> CandidateRecord:
         segment = pool.segment(candidate)
+        case, objection = self._fanout.case, candidate.findings.objection
+        note = f"dry run: {objection}" if objection else candidate.note
         return CandidateRecord(
             index=candidate.index,
             fate=self._fate(candidate),
-            note="" if candidate.note == OUTRANKED else candidate.note,
+            note="" if note == OUTRANKED else note,
             score=candidate.score,
             scope=segment.scope if segment else None,
             scored_tokens=segment.length if segment else None,
@@ -147,11 +162,14 @@ class Recorder:
             signals=candidate.tokens.signals,
             message=candidate.message,
             actions=[(tool, dict(arguments)) for tool, arguments in candidate.actions],
+            evidence=candidate.findings if case and candidate in case.finalists else None,
         )
 
     def _fate(self, candidate: Candidate) -> Fate:
         if candidate is self.winner:
             return "won"
+        if candidate.findings.objection:
+            return "rejected"
         if candidate.state == "passed" or candidate.note == OUTRANKED:
             return "outranked"
         return "unfinished" if candidate.state == "open" else candidate.state

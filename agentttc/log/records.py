@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from agentttc.actions import Message
+from agentttc.evidence.findings import Findings, Gathering
 
 VERSION = 1
 
@@ -39,6 +40,8 @@ class Seconds(BaseModel):
     head_start: float = 0.0
     # What the strategy spent on deciding.
     controller: float = 0.0
+    # The part of `fanout` that went to evidence, after the search.
+    evidence: float = 0.0
 
 
 class Prompt(BaseModel):
@@ -69,6 +72,8 @@ class CandidateRecord(BaseModel):
     # Only for the candidates that were parsed.
     message: Message | None = None
     actions: list[tuple[str, dict[str, Any]]] = []
+    # Only for the finalists.
+    evidence: Findings | None = None
 
 
 class MoveRecord(BaseModel):
@@ -94,6 +99,7 @@ class PoolRecord(BaseModel):
     candidates: list[CandidateRecord]
     # What the search did to the siblings, in order.
     moves: list[MoveRecord] = []
+    evidence: list[Gathering] = []
 
 
 class StepRecord(BaseModel):

@@ -1,7 +1,8 @@
 """Think first: the search for any strategy that picks the highest of independent scores.
 
 A score is final when its segment ends, so every candidate stops there, and actions are finished
-only in rank order until one passes. That picks the winner that finishing them all would.
+only in rank order until one passes, or as many as evidence will compare. That picks the winner
+that finishing them all would.
 """
 
 from abc import abstractmethod
@@ -43,10 +44,11 @@ class Scored(Strategy):
             thinking = [c for c in alive if c not in scored]
             drop = cut(thinking)
             run = {c.index: _goal_to_score(pool, c) for c in thinking if c.index not in drop}
-            contenders, outranked = _split_at_incumbent(best_first(scored.intersection(alive)))
+            ranked = best_first(scored.intersection(alive))
+            contenders, outranked = _split_at_incumbent(ranked, pool.finalists)
             # Each rejection widens the front, so that a pool of duds is not finished one by one.
-            width = 1 + sum(c.state in ("rejected", "failed") for c in scored)
-            run |= {c.index: Goal.ACTION for c in contenders[:width]}
+            width = pool.finalists + sum(c.state in ("rejected", "failed") for c in scored)
+            run |= {c.index: Goal.ACTION for c in contenders[:width] if c.state == "open"}
             yield Plan(run, drop | dict.fromkeys((c.index for c in outranked), OUTRANKED))
 
 
@@ -70,7 +72,10 @@ def _goal_to_score(pool: Pool, candidate: Candidate) -> Goal:
     return Goal.THOUGHT if may_stop_early else Goal.WHOLE
 
 
-def _split_at_incumbent(ranked: list[Candidate]) -> tuple[list[Candidate], list[Candidate]]:
-    """The open candidates above the best one that has passed, and those below it."""
-    best = next((i for i, c in enumerate(ranked) if c.state == "passed"), len(ranked))
-    return ranked[:best], [c for c in ranked[best:] if c.state == "open"]
+def _split_at_incumbent(
+    ranked: list[Candidate], finalists: int
+) -> tuple[list[Candidate], list[Candidate]]:
+    """The candidates above the last finalist that has passed, and the open ones below it."""
+    passed = [place for place, c in enumerate(ranked) if c.state == "passed"]
+    last = passed[finalists - 1] if len(passed) >= finalists else len(ranked)
+    return ranked[:last], [c for c in ranked[last:] if c.state == "open"]

@@ -1,6 +1,6 @@
 """The default trigger: a step is critical when its text decides a change to project files."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
@@ -8,9 +8,10 @@ from pydantic import BeforeValidator, Field, NonNegativeInt
 
 from agentttc.actions import Action
 from agentttc.settings import Settings
+from agentttc.trigger import names
 from agentttc.trigger.base import Verdict
 from agentttc.trigger.memory import Trace
-from agentttc.trigger.parse import PROGRAMS, TOOLS, Program, Tool, Write
+from agentttc.trigger.parse import PROGRAMS, TOOLS, Effects, Program, Tool, Write, effects_of
 from agentttc.trigger.project import Project, Ruling
 from agentttc.trigger.tracer import Tracer
 
@@ -61,6 +62,20 @@ class Edits(Settings):
         lines = [write.lines for write, ruling in rulings if ruling.changes and ruling.firm]
         return bool(lines) and sum(lines) >= self.min_lines
 
+    def owns(self, path: str, existed: bool, named: Sequence[str]) -> bool:
+        """Whether a file that was seen to change is the project's. `named` is from a verdict."""
+        if any(f"/{path}".endswith(f"/{name.lstrip('/')}") for name in named):
+            return True
+        return Project(self.include, self.exclude).owns(names.relative(path, self.roots), existed)
+
+    def effects_of(self, action: Action) -> Effects:
+        return effects_of(action, *self._tables)
+
+    @cached_property
+    def _tables(self) -> tuple[Mapping[str, Program], Mapping[str, Tool]]:
+        tools = {name.lower(): tool for name, tool in self.tools.items()}
+        return {**PROGRAMS, **self.programs}, {**TOOLS, **tools}
+
     def _review(
         self, traces: Sequence[Trace], history: Iterable[Action]
     ) -> list[tuple[Write, Ruling]]:
@@ -71,8 +86,7 @@ class Edits(Settings):
 
     @cached_property
     def _tracer(self) -> Tracer:
-        tools = {name.lower(): tool for name, tool in self.tools.items()}
-        return Tracer({**PROGRAMS, **self.programs}, {**TOOLS, **tools}, self.roots)
+        return Tracer(*self._tables, self.roots)
 
 
 def _why_not(rulings: Sequence[tuple[Write, Ruling]]) -> str:

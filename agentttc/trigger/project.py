@@ -46,6 +46,13 @@ class Project:
             memory.note(write)
         memory.end(trace)
 
+    def owns(self, path: str, exists: bool) -> bool:
+        """By the name alone, for a change that no action spelt out."""
+        if ruling := self._by_rule(Write(path, "edit" if exists else "output")):
+            return ruling.changes
+        aside = path.startswith("/") or names.is_backup(path) or names.is_scratch(path, exists)
+        return _matches(path, self.include) or not aside
+
     def _by_rule(self, write: Write) -> Ruling | None:
         path = write.path
         if _matches(path, self.exclude):

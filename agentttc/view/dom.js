@@ -38,7 +38,7 @@ function table(headings, rows) {
   const kind = (column) => ({ class: headings[column].startsWith("#") ? "number" : "" });
   const heading = (text, column) => html("th", { scope: "col", ...kind(column) }, text.replace("#", ""));
   const onclick = (event) => {
-    if (!event.target.closest("a, button")) event.currentTarget.querySelector("a, button").click();
+    if (!event.target.closest("a, button")) event.currentTarget.querySelector("a, button")?.click();
   };
   const row = (cells) => html("tr", { onclick }, cells.map((cell, column) => html("td", kind(column), cell)));
   return html("table", {}, html("thead", {}, html("tr", {}, headings.map(heading))), html("tbody", {}, rows.map(row)));

@@ -1,6 +1,5 @@
 """A logged pool, cut down to what the page draws."""
 
-import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import TypeAdapter, ValidationError
 
-from agentttc.actions import text_of
+from agentttc.actions import Action, text_of
 from agentttc.engines.base import CONFIDENCE
 from agentttc.engines.recorded import length_of
 from agentttc.log.records import CandidateRecord, PoolRecord, StepRecord
@@ -40,6 +39,10 @@ def ranked(pool: PoolRecord) -> list[CandidateRecord]:
     return sorted(pool.candidates, key=lambda c: (c.score is None, -(c.score or 0), c.index))
 
 
+def found(candidate: CandidateRecord) -> str:
+    return ", ".join(candidate.evidence.summary()) if candidate.evidence else ""
+
+
 def pool_view(record: StepRecord, pool: PoolRecord, detail: Detail) -> dict[str, Any]:
     try:
         strategy = _STRATEGY.validate_python(pool.settings.get("strategy"))
@@ -57,12 +60,13 @@ def pool_view(record: StepRecord, pool: PoolRecord, detail: Detail) -> dict[str,
         own = signals[candidate.index]
         chosen = candidate.index in (0, pool.winner)
         limit = _CHARACTERS_FOR_THE_CHOSEN if chosen else detail.characters
-        fields = {"index", "fate", "note", "score", "scope", "parent", "inherited"}
+        fields = {"index", "fate", "note", "score", "scope", "parent", "inherited", "evidence"}
         candidates.append(
             candidate.model_dump(include=fields)
             | {
                 "tokens": length_of(candidate),
                 "scored": candidate.scored_tokens,
+                "found": found(candidate),
                 "thought": _clip("".join(candidate.pieces[: candidate.reasoning_end]), limit),
                 "action": _clip(action_text(candidate), limit),
                 "curves": {k: _thinned(own[k], stride, ranges[k]) for k in own if k in ranges},
@@ -70,7 +74,7 @@ def pool_view(record: StepRecord, pool: PoolRecord, detail: Detail) -> dict[str,
             }
         )
     seen = record.prompt.messages[-1:] if record.prompt else []
-    return pool.model_dump(include={"settings", "scope", "winner", "why", "cut"}) | {
+    return pool.model_dump(include={"settings", "scope", "winner", "why", "cut", "evidence"}) | {
         "seen": _clip("".join(map(text_of, seen)), _CHARACTERS_OF_PROMPT),
         "stride": stride,
         "levels": _LEVELS,
@@ -84,15 +88,7 @@ def action_text(candidate: CandidateRecord) -> str:
     """Empty if it was never decoded. A reply that did not parse is shown as it was written."""
     if not candidate.actions:
         return "".join(candidate.pieces[candidate.reasoning_end :]) if candidate.message else ""
-    return "\n\n".join(_spelt(tool, arguments) for tool, arguments in candidate.actions)
-
-
-def _spelt(tool: str, arguments: dict[str, Any]) -> str:
-    texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in arguments.items()}
-    if list(texts) == ["command"]:
-        return texts["command"]
-    lines = (f"{key}:\n{text}" if "\n" in text else f"{key}: {text}" for key, text in texts.items())
-    return "\n".join((tool, *lines))
+    return "\n\n".join(str(Action(*action)) for action in candidate.actions)
 
 
 def _clip(text: str, limit: int) -> str:

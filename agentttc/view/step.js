@@ -86,7 +86,7 @@ function ranking(view) {
     const role = roleOf(view, candidate);
     const attributes = { class: role === "other" ? "" : `key ${role}`, onclick: () => view.pick(candidate) };
     const lost = ["rejected", "failed"].includes(candidate.fate);
-    const note = candidate.note || (candidate.scored === 0 && "too short to score");
+    const note = candidate.note || candidate.found || (candidate.scored === 0 && "too short to score");
     return [
       candidate.score === null ? "" : place + 1,
       html("button", { ...attributes, "aria-pressed": candidate === view.picked }, candidate.index ? `#${candidate.index}` : "draft"),
@@ -98,10 +98,37 @@ function ranking(view) {
   return table(["#rank", "which", "#score", "#tokens", "fate"], view.pool.candidates.map(row));
 }
 
+function findings({ pool, picked }) {
+  const { dry_run: run, effect, votes, checks, preference } = picked.evidence;
+  const commands = pool.evidence.flatMap((gathering) => gathering.checks);
+  const alike = pool.candidates.filter((other) => other !== picked && effect && other.evidence?.effect?.id === effect.id);
+  return [
+    run && ["dry run", [
+      html("span", { class: run.objection ? "bad" : "" }, run.objection || `changes ${run.changed.join(", ")}`),
+      run.output && textBox(run.output)]],
+    votes && ["votes", [
+      alike.length ? `${votes}, with ${alike.map(nameOf).join(", ")}` : "1: no other has this effect",
+      effect.doubt && quiet(`Ranked low: ${effect.doubt}`)]],
+    ...(checks ?? []).map((passes, i) => [passes ? "passes" : "still fails", textBox(commands[i])]),
+    preference !== null && ["judge", `better than its rival at ${Math.round(100 * preference)}%`],
+  ].filter(Boolean);
+}
+
+function evidenceCard(view) {
+  const { pool, picked } = view;
+  const row = ({ kind, available, note, seconds }) =>
+    [kind, available ? note : html("span", { class: "bad" }, `unavailable: ${note}`), duration(seconds)];
+  const own = picked.evidence ? findings(view) : [];
+  return card("Evidence",
+    table(["kind", "found", "#time"], pool.evidence.map(row)),
+    own.length ? table([nameOf(picked), ""], own) : quiet(`There is none on ${nameOf(picked)}.`));
+}
+
 function costCard({ seconds, tokens }) {
   return card("Where the time went", timeline(seconds), figures({
     "whole step": duration(seconds.total),
     ...(seconds.controller && { "in the strategy": duration(seconds.controller) }),
+    ...(seconds.evidence && { "on evidence": duration(seconds.evidence) }),
     "prompt tokens": count(tokens.prompt),
     "reply tokens": count(tokens.reply),
     "decoded in all": count(tokens.decoded),
@@ -119,6 +146,7 @@ function poolView(step, pool) {
       Object.keys(pool.ranges).map((signal, i) => signalCard(view, signal, i === 0)),
       pool.candidates.some((candidate) => candidate.parent !== null) &&
         card("Forks", forkTree(view), quiet("★ won · × given up or rejected · ● paused")),
+      pool.evidence.length > 0 && evidenceCard(view),
       comparison(view),
       costCard(step),
       card("",

@@ -9,7 +9,7 @@ from rich.table import Column, Table
 from agentttc.engines.recorded import length_of
 from agentttc.log.records import StepRecord
 from agentttc.log.totals import Totals
-from agentttc.view.pools import action_text, ranked
+from agentttc.view.pools import action_text, found, ranked
 from agentttc.view.run import Run
 
 _EPISODES_SHOWN = 20
@@ -43,9 +43,13 @@ def print_step(record: StepRecord) -> None:
     if not pool:
         return
     print(_plain(f"Choice: {pool.why}"))
+    for each in pool.evidence:
+        print(
+            _plain(f"Evidence, {each.kind}: {'' if each.available else 'unavailable: '}{each.note}")
+        )
     rows = [
         (
-            f"{c.index or 'draft'}: {c.fate}{c.note and f' ({c.note})'}",
+            f"{c.index or 'draft'}: {c.fate}{(note := c.note or found(c)) and f' ({note})'}",
             "" if c.score is None else f"{c.score:.4g}",
             f"{length_of(c):,}",
         )

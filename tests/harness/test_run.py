@@ -246,6 +246,8 @@ def test_stock_mini_runs_our_classes_and_its_folder_is_an_arm(scripted, toys, tm
     ours = {
         "model.base_url": scripted.url,
         "model.ttc.n": 2,
+        "model.ttc.preset": "best",
+        "model.ttc.log": tmp_path / "log.jsonl",
         "environment.environment_class": "agentttc.harness.environment.SandboxEnvironment",
         "run.env_startup_command": "use-image {{ image }}",
     }
@@ -257,6 +259,9 @@ def test_stock_mini_runs_our_classes_and_its_folder_is_an_arm(scripted, toys, tm
     subprocess.run(command, check=True, capture_output=True, env=_offline_hub(tmp_path))
     wait_until(lambda: not containers_of("mini"))
     assert counts(stock)["stock"]["ungraded"] == 2
+    pools = [record.pool for record in read_log(tmp_path / "log.jsonl") if record.pool]
+    tried = [pool.candidates[pool.winner].evidence.dry_run.changed for pool in pools]
+    assert tried == [["/testbed/calc.py"]] * 2
 
     arms = ["--predictions", "gold", "--predictions", stock]
     assert invoke_json("grade", "--dataset", toys, *arms, "--out", out)["resolved"] == 5

@@ -8,6 +8,7 @@ from agentttc import Selector, TextBlock, TTCConfig
 from agentttc.engines.base import CONFIDENCE, Capabilities, Draft, Tokens
 from agentttc.engines.connect import Replica
 from agentttc.errors import EngineError
+from agentttc.runtime import run_sync
 
 FORMAT = TextBlock(r"```\w*\n(.*?)\n```")
 
@@ -95,7 +96,7 @@ class ReplayedEngine:
         pass
 
 
-def replay(engine, format=FORMAT, **settings):
+def replay(engine, format=FORMAT, request=None, workspace=None, **settings):
     """The Step that `settings` make of an engine's pool, or of a list of traces."""
     engine = ReplayedEngine(engine) if isinstance(engine, list) else engine
 
@@ -105,4 +106,5 @@ def replay(engine, format=FORMAT, **settings):
 
     config = TTCConfig(**{"n": len(engine.traces), "log": None} | settings)
     selector = Replaying("model", "http://127.0.0.1/v1", config)
-    return asyncio.run(selector.step({"messages": [], "seed": 0}, format))
+    request = {"messages": [], "seed": 0} | (request or {})
+    return run_sync(selector.step(request, format, workspace=workspace))

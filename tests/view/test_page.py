@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from agentttc.log.records import MoveRecord, Prompt
+from tests.evidence.kit import made_up_step
 from tests.needs import need
 from tests.rig.replayed import Trace, replay
 from tests.view.kit import agentttc, save, traces
@@ -29,6 +30,7 @@ def records():
         "read": replay([Trace.of([5] * 30, "ls")] * 2).record,
         "edit": replay(pool).record,
         "hostile": replay([hostile] * 2).record,
+        "evidence": made_up_step(MARKUP).record,
         "adaptive": replay(traces(3, n=4)).record,
     }
 
@@ -153,3 +155,14 @@ def test_light_and_dark_follow_the_system_until_a_key_says_otherwise(visit, reco
     assert background() != light
     page.keyboard.press("t")
     assert background() == light
+
+
+def test_each_piece_of_evidence_is_shown_as_text(visit, records, tmp_path):
+    page = visit(save(tmp_path / "log.jsonl", records["evidence"]), "#/1/1")
+    card = page.locator("section", has=page.get_by_role("heading", name="Evidence"))
+    for said in ("changes /testbed/app.py", "2, with", "passes", "python repro.py", "unavailable"):
+        expect(card).to_contain_text(said)
+    card.get_by_text("consensus").click()
+    page.get_by_role("button", name="draft").click()
+    expect(card).to_contain_text("failed with exit code 1")
+    expect(card).to_contain_text(MARKUP)

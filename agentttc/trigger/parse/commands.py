@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from agentttc.trigger.parse import builtins, scripts
-from agentttc.trigger.parse.effects import UNKNOWN, Kind
+from agentttc.trigger.parse.effects import UNKNOWN, Input, Kind
 from agentttc.trigger.parse.patches import apply_patch
 from agentttc.trigger.parse.programs import Arguments, look_up, split
 from agentttc.trigger.parse.python import run_python
@@ -30,6 +30,7 @@ class _Call(NamedTuple):
 
 def call(shell: "Shell", words: Sequence[str], stdin: Stream) -> Stream:
     name, program, rest = look_up(shell.programs, words)
+    shell.effects.programs.add(name)
     if program is None:
         if builtin := builtins.BUILTINS.get(name):
             return builtin(shell, rest, stdin)
@@ -129,6 +130,8 @@ def _interpret(this: _Call, python: bool) -> Stream:
         code = shell.effects.contents.get(path := shell.path(words[0])) or ""
     with shell.effects.running(path):
         if python:
+            if not path:
+                shell.effects.inputs.append(Input(name, code))
             run_python(shell.subshell(), code, words)
         elif code:
             return (shell if name in ("source", ".") else shell.subshell(words[1:])).run(code)
@@ -148,6 +151,7 @@ def _patch(this: _Call) -> None:
     # A patch whose text we cannot see was decided by the step that wrote it.
     if stream.text and arguments.writes:
         cwd = shell.path(arguments.value("-d", "--directory")) or shell.cwd
+        shell.effects.inputs.append(Input(name, stream.text, frozenset(arguments.options)))
         with shell.effects.running(stream.source):
             apply_patch(shell.effects, cwd, stream.text, target)
 

@@ -41,8 +41,18 @@ class Write(NamedTuple):
     """The script or patch file, written by the same action, that makes this write."""
 
 
+class Input(NamedTuple):
+    """Text that the action hands to an interpreter or a patch program."""
+
+    program: str
+    text: str
+    options: frozenset[str] = frozenset()
+
+
 @dataclass
 class Effects:
+    command: str = ""
+    """The action's shell text, if it is a shell command."""
     writes: list[Write] = field(default_factory=list)
     planned: list[Write] = field(default_factory=list)
     """What the scripts and patches that the action saves, but does not run, would write."""
@@ -53,6 +63,8 @@ class Effects:
     generated: set[str] = field(default_factory=set)
     """The files among them that Python code writes."""
     ran: set[str] = field(default_factory=set)
+    programs: set[str] = field(default_factory=set)
+    inputs: list[Input] = field(default_factory=list)
     trouble: str = ""
     """Why the action was not followed to its end."""
     budget: int = 200_000
@@ -85,6 +97,16 @@ class Effects:
             self.spend(len(content) // 64)
         if kind != "touch" or path not in self.contents:
             self.contents[path] = content
+
+    def whole_files(self) -> dict[str, str]:
+        """The files whose final text the action spells out."""
+        partial = set(self.generated)
+        started: set[str] = set()
+        for write in self.writes:
+            if write.content is None or (write.kind == "append" and write.path not in started):
+                partial.add(write.path)
+            started.add(write.path)
+        return {path: self.contents[path] or "" for path in sorted(started - partial)}
 
     @contextmanager
     def running(self, script: str) -> Iterator[None]:

@@ -5,9 +5,9 @@ import re
 import textwrap
 import warnings
 
-_FILENAME = "<agent code>"
+FILENAME = "<agent code>"
 # The agent's bad escape sequences are not our user's to fix.
-warnings.filterwarnings("ignore", module=_FILENAME)
+warnings.filterwarnings("ignore", module=FILENAME)
 
 _MATTERS = re.compile(r"\w+ *= *\w{0,2}['\"]|open\(|Path\(|_text\(|os\.|shutil\.|temp|def |import ")
 _OPEN_WRITE = re.compile(r"(?<=write_text\()|(?<=\.write\()|(?<=\.writelines\()")
@@ -34,6 +34,6 @@ def _fragment(text: str) -> list[ast.stmt]:
 
 def _parse(code: str) -> list[ast.stmt] | None:
     try:
-        return ast.parse(code, _FILENAME).body
+        return ast.parse(code, FILENAME).body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None

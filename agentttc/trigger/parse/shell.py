@@ -145,7 +145,7 @@ class Shell:
         number = int(label[1:]) if re.fullmatch(r"h[0-9]{1,9}", label) else len(self.heredocs)
         if number >= len(self.heredocs):
             return ""
-        body, expands = self.heredocs[number]
+        body, expands, _ = self.heredocs[number]
         self.effects.spend(len(body))
         return self._expander().document(body) if expands else body
 

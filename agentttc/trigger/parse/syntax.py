@@ -33,6 +33,8 @@ _MAX_OPERATORS = 4000
 class Heredoc(NamedTuple):
     body: str
     expands: bool
+    unclosed: str = ""
+    """The delimiter, if bash would never find it."""
 
 
 class Script(NamedTuple):
@@ -47,6 +49,11 @@ def parse(command: str) -> Script:
     sources = (part.replace("<<", _SHIFT).encode(errors="replace") for part in parts)
     roots = [Parser(_BASH).parse(source).root_node for source in sources]
     return Script(roots, heredocs, bool(closers) or roots[-1].has_error)
+
+
+def parse_as_it_is(command: str) -> Node:
+    """The grammar's own reading, as a second opinion on whether the command is broken."""
+    return Parser(_BASH).parse(command.encode(errors="replace")).root_node
 
 
 def text_of(node: Node | None) -> str:
@@ -94,12 +101,12 @@ def _lift(text: str) -> tuple[list[str], list[Heredoc], str]:
         if operators > _OPERATORS_IN_PART and token in ("\n", ";", "&&") and not closers:
             parts.append("".join([*pieces, text[copied:position]]).removesuffix("&&"))
             pieces, copied, operators = [], position, 0
-    heredocs += [Heredoc("", False)] * len(waiting)
+    heredocs += [Heredoc("", False, _tag_of(opener)) for opener in waiting]
     return [*parts, "".join([*pieces, text[copied:]])], heredocs, "".join(reversed(closers))
 
 
 def _read_body(text: str, start: int, opener: re.Match[str]) -> tuple[Heredoc, int]:
-    tag = opener["tag"].strip("'\"\\")
+    tag = unclosed = _tag_of(opener)
     lines, position = [], start
     while position < len(text):
         end = text.find("\n", position) + 1 or len(text)
@@ -107,9 +114,16 @@ def _read_body(text: str, start: int, opener: re.Match[str]) -> tuple[Heredoc, i
         # Bash would not end at `EOF && ...`, but that is what the agent means.
         if line.startswith(tag) and line[len(tag) :].strip()[:2] in ("", "&&", ")", ')"'):
             position = end - len(line) + len(tag)
+            ends_here = line[len(tag) :][:1] in ("", "\n", ")")
+            if ends_here or f"\n{tag}\n" in f"{text[position:]}\n".replace("\t", ""):
+                unclosed = ""
             break
         lines.append(line)
         position = end
     if text.startswith("\n", position):
         position += 1
-    return Heredoc("".join(lines), tag == opener["tag"]), position
+    return Heredoc("".join(lines), tag == opener["tag"], unclosed), position
+
+
+def _tag_of(opener: re.Match[str]) -> str:
+    return opener["tag"].strip("'\"\\")

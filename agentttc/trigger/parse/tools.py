@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from agentttc.settings import Settings
-from agentttc.trigger.parse.effects import UNKNOWN, changed_lines
+from agentttc.trigger.parse.effects import UNKNOWN, Input, changed_lines
 from agentttc.trigger.parse.patches import apply_patch, is_patch
 from agentttc.trigger.parse.python import run_python
 from agentttc.trigger.parse.shell import Shell
@@ -88,12 +88,14 @@ def call(shell: Shell, tool: Tool, arguments: Mapping[str, Any]) -> None:
         does = "patch"
     match does:
         case "shell" if code:
+            effects.command = code
             shell.run(code)
         case "shell":
             _run_list(shell, tool, arguments)
         case "python":
             run_python(shell, code)
         case "patch":
+            effects.inputs.append(Input("apply_patch", code))
             apply_patch(effects, shell.cwd, code, path)
         case "read":
             effects.read(path)

@@ -1,0 +1,12 @@
+"""Consensus: finalists with the same effect vote together."""
+
+from agentttc.evidence.base import Case
+from agentttc.evidence.effects import with_effects
+from agentttc.evidence.ranking import count_votes
+
+
+async def gather(case: Case) -> str:
+    voters = with_effects(case)
+    groups = count_votes(case.finalists)
+    seen = "" if all(effect.observed for _, effect in voters) else ", read from the actions' text"
+    return f"{len(voters)} finalists have {groups} distinct effects{seen}"

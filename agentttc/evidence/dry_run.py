@@ -1,0 +1,70 @@
+"""Dry runs: try each finalist in a throw-away copy, and reject those that visibly go wrong."""
+
+import asyncio
+
+from agentttc.errors import CapabilityError
+from agentttc.evidence import code
+from agentttc.evidence.base import Case
+from agentttc.evidence.effects import Reader
+from agentttc.evidence.findings import DryRun
+from agentttc.evidence.sandbox import Change, Trial
+from agentttc.pool import Candidate
+
+_OUTPUT_LOGGED = 400
+_PATHS_LOGGED = 20
+
+
+async def gather(case: Case) -> str:
+    by_script: dict[tuple[str, ...], list[Candidate]] = {}
+    for candidate in case.finalists:
+        if script := case.script_of(candidate):
+            by_script.setdefault(script, []).append(candidate)
+    if not by_script:
+        raise CapabilityError("only shell commands can be tried, and these edits call other tools")
+    trials = await case.try_each(list(by_script))
+    if not any(trials):
+        raise CapabilityError("no dry run ended in time; raise ttc.evidence.deadline")
+    reader = Reader()
+    for equals, trial in zip(by_script.values(), trials, strict=True):
+        if trial:  # Parsing large files would hold up every other agent's step.
+            await asyncio.to_thread(_annotate, equals, trial, case, reader)
+    rejected = sum(bool(candidate.findings.objection) for candidate in case.finalists)
+    note = f"{len(case.finalists)} finalists, {len(by_script)} distinct, {rejected} rejected"
+    return note + (f", {trials.count(None)} not finished" if None in trials else "")
+
+
+def _annotate(equals: list[Candidate], trial: Trial, case: Case, reader: Reader) -> None:
+    changes = _project_changes(equals[0], trial, case)
+    run = DryRun(exit_code=0, seconds=trial.seconds)
+    run.changed = [change.path for change in changes[:_PATHS_LOGGED]]
+    if failure := next((result for result in trial.results if result.exit_code != 0), None):
+        run.exit_code, run.output = failure.exit_code, failure.output[-_OUTPUT_LOGGED:]
+        timed_out = failure.exit_code is None
+        run.objection = "timed out" if timed_out else f"failed with exit code {failure.exit_code}"
+    elif not changes:
+        run.objection = "changes no file of the project"
+    else:
+        run.objection = next(filter(None, (_breakage(c, reader) for c in changes)), "")
+    effect = None if run.objection else reader.observed(changes)
+    for candidate in equals:
+        candidate.findings.dry_run, candidate.findings.effect = run, effect
+
+
+def _project_changes(candidate: Candidate, trial: Trial, case: Case) -> list[Change]:
+    named = case.trigger.judge(candidate.actions, case.history).paths
+    changes = [c for c in trial.changes if case.trigger.owns(c.path, c.before is not None, named)]
+    for_later = any(case.trigger.effects_of(action).planned for action in candidate.actions)
+    # A fix that is saved as a script, to be run by the next step, has only that script to show.
+    return changes or (trial.changes if for_later else [])
+
+
+def _breakage(change: Change, reader: Reader) -> str:
+    if change.after is None or not (error := reader.read(change.path, change.after).error):
+        return ""
+    if change.before is not None and reader.read(change.path, change.before).error:
+        return ""
+    if change.path.endswith(".py"):
+        is_broken = bool(code.python_flaw(change.after.decode(errors="replace")))
+    else:  # Nothing shows that a new file is meant to be strict JSON, say.
+        is_broken = change.before is not None
+    return f"breaks {change.path}: {error}" if is_broken else ""

@@ -1,0 +1,44 @@
+"""What evidence needs of the agent's environment: what it ran, and copies to try edits in."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+
+class Result(NamedTuple):
+    command: str
+    # None if it timed out.
+    exit_code: int | None
+    output: str
+
+
+class Change(NamedTuple):
+    """A file's content before and after, or None where there is no such file."""
+
+    path: str
+    before: bytes | None
+    after: bytes | None
+
+
+class Trial(NamedTuple):
+    results: list[Result]
+    changes: list[Change]
+    seconds: float
+
+
+class Sandbox(Protocol):
+    async def try_each(
+        self, scripts: Sequence[Sequence[str]], timeout: float, deadline: float
+    ) -> list[Trial | None]:
+        """Run each script's commands, in turn, in a copy of its own of the agent's environment.
+
+        A command gets `timeout` seconds. A script that has not ended after `deadline` seconds, or
+        whose copy was lost, gives None. Raises a TTCError if no copy can be made.
+        """
+
+
+@dataclass(frozen=True)
+class Workspace:
+    sandbox: Sandbox | None = None
+    # The agent's own commands so far, as Results, oldest first. Read only at a critical step.
+    results: Callable[[], Iterable[tuple[str, int | None, str]]] = tuple

@@ -1,0 +1,67 @@
+"""Static checks: what is surely broken in an action's text. Nothing is run."""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+
+from agentttc.actions import Action
+from agentttc.evidence import code
+from agentttc.evidence.diffs import diff_flaw
+from agentttc.trigger import Edits
+from agentttc.trigger.parse import UNKNOWN, Effects, syntax
+
+logger = logging.getLogger(__name__)
+
+_SHIFT = re.compile(r"(?:\(\(|\$\[|\$\{)[^\n]{0,200}<<")
+
+
+def flaw_in(actions: Sequence[Action], trigger: Edits) -> str | None:
+    try:
+        return next(filter(None, (f for action in actions for f in _flaws(action, trigger))), None)
+    except Exception as error:  # What we cannot read is not surely broken.
+        logger.warning("the static checks could not read an action: %r", error)
+        return None
+
+
+def _flaws(action: Action, trigger: Edits) -> Iterator[str | None]:
+    effects = trigger.effects_of(action)
+    if effects.trouble:
+        return
+    if effects.command:
+        yield _shell_flaw(effects.command)
+    for program, text, options in effects.inputs:
+        if _depends_on_shell(text, effects):
+            continue
+        if program.startswith(("python", "pypy")):
+            yield _python_flaw("its inline Python", text)
+        else:
+            yield diff_flaw(program, text, options)
+    for path, text in effects.whole_files().items():
+        if path.endswith(".py") and not _depends_on_shell(text, effects):
+            yield _python_flaw(path, text)
+
+
+def _depends_on_shell(text: str, effects: Effects) -> bool:
+    """dash's `echo` turns a backslash and an n into a new line, and bash's does not."""
+    return "echo" in effects.programs and "\\n" in text and text.count("\n") <= 1
+
+
+def _shell_flaw(command: str) -> str | None:
+    script = syntax.parse(command)
+    for heredoc in script.heredocs:
+        # In arithmetic, `<<` is a shift.
+        if heredoc.unclosed.isidentifier() and not _SHIFT.search(command):
+            return f"its here-document never reaches {heredoc.unclosed}"
+    # Each reading stumbles on some valid commands, so both must object.
+    if script.broken and syntax.parse_as_it_is(command).has_error:
+        return "its shell syntax is wrong"
+    return None
+
+
+def _python_flaw(name: str, text: str) -> str | None:
+    if not (error := code.python_flaw(text)):
+        return None
+    line = "".join(text.split("\n")[(error.lineno or 1) - 1 :][:1])
+    if UNKNOWN in line or "`" in line:  # The shell may put valid code there.
+        return None
+    return f"{name} does not compile: {code.say(error)}"
