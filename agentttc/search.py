@@ -8,10 +8,10 @@ from contextlib import aclosing, contextmanager
 from dataclasses import replace
 from typing import Literal
 
-import tenacity
+import numpy as np
 
 from agentttc.config import TTCConfig
-from agentttc.engines.base import ChatRequest, Extension, Prefix, Tokens
+from agentttc.engines.base import STREAM_INTERVAL, ChatRequest, Extension, Prefix, Tokens
 from agentttc.engines.connect import Replica
 from agentttc.errors import CapabilityError, ServerUnavailableError, describe
 from agentttc.log.moves import Moves
@@ -25,6 +25,7 @@ Observer = Callable[[Pool], None]
 # Signals are rounded as they arrive, so that a replay of the log sees what the search saw.
 _DECIMALS = 5
 _STALL_PER_DRAFT_SECOND = 4
+_LONGEST_INTERVAL = 128
 
 
 class Search:
@@ -50,6 +51,7 @@ class Search:
         self._tasks: dict[Candidate, asyncio.Task[None]] = {}
         self._requests = 0
         self._decoded = 0
+        self._followed = True
         self._last_progress = time.monotonic()
         # Both start once the draft has ended.
         self._deadline = self._stall = float("inf")
@@ -140,6 +142,7 @@ class Search:
 
     def _apply(self, plan: Plan) -> None:
         candidates = self.pool.candidates
+        self._followed = bool(plan.follows_tokens or self._observer or self._config.limits.tokens)
         rearrange(self.pool, plan)
         self.moves.note(self.pool, plan, self._prefix.resumable)
         for candidate, task in self._tasks.items():
@@ -163,20 +166,17 @@ class Search:
         self._tasks[candidate].add_done_callback(on_done)
 
     async def _extend(self, candidate: Candidate, goal: Goal) -> None:
-        # One more try, where that does not mean starting over.
-        def may_retry(error: BaseException) -> bool:
-            can_go_on = self._prefix.resumable or not candidate.tokens
-            return isinstance(error, ServerUnavailableError) and can_go_on
-
-        retry = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception(may_retry),
-            stop=tenacity.stop_after_attempt(1 + min(self._config.retries, 1)),
-            wait=tenacity.wait_random(0.1, 0.5),
-            reraise=True,
-        )
         async with self._slots:
             with self._on_server():
-                await retry(self._decode, candidate, goal)
+                try:
+                    await self._decode(candidate, goal)
+                except ServerUnavailableError:
+                    # One more try, where that does not mean starting over.
+                    can_go_on = self._prefix.resumable or not candidate.tokens
+                    if not (can_go_on and self._config.retries):
+                        raise
+                    await asyncio.sleep(random.uniform(0.1, 0.5))
+                    await self._decode(candidate, goal)
 
     async def _decode(self, candidate: Candidate, goal: Goal) -> None:
         tokens = candidate.tokens
@@ -189,6 +189,7 @@ class Search:
             readout=None if goal is Goal.ACTION else self._config.strategy.readout,
             halt_at=self._boundary.halt_at(tokens.pieces) if goal is Goal.THOUGHT else (),
             parent=candidate.parent,
+            interval=self._interval(goal),
         )
         async with aclosing(self._prefix.decode(extension)) as runs:
             async for run in runs:
@@ -199,6 +200,13 @@ class Search:
         if len(tokens) == length and not tokens.finish:
             raise ServerUnavailableError("the server sent no tokens")
 
+    def _interval(self, goal: Goal) -> int:
+        """Long chunks where nothing waits for them, yet too short to look like a stall."""
+        # An action may be outranked and aborted, and tokens held back would go uncounted.
+        if self._followed or goal is Goal.ACTION:
+            return STREAM_INTERVAL
+        return min(max(STREAM_INTERVAL, len(self.pool.draft.tokens) // 4), _LONGEST_INTERVAL)
+
     async def _vet(self, candidate: Candidate) -> None:
         with self._on_server():
             candidate.message = await self._prefix.parse(candidate.index, candidate.tokens)
@@ -207,7 +215,7 @@ class Search:
 
 def append(candidate: Candidate, run: Tokens, boundary: Boundary) -> None:
     searched = len(candidate.tokens.pieces)
-    signals = {name: [round(v, _DECIMALS) for v in values] for name, values in run.signals.items()}
+    signals = {name: np.round(values, _DECIMALS).tolist() for name, values in run.signals.items()}
     candidate.tokens.extend(replace(run, signals=signals))
     if candidate.reasoning_end is None:
         candidate.reasoning_end = boundary.find(candidate.tokens.pieces, searched)

@@ -22,7 +22,7 @@ import proxy_servers
 from proxy_load import under_load
 from proxy_page import page_figures
 
-from agentttc.engines.chat import STREAM_INTERVAL
+from agentttc.engines.base import STREAM_INTERVAL
 from tests.proxy.kit import BASH, serving
 from tests.rig.replies import thought
 from tests.rig.scripted import MODEL, Reply

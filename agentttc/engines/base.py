@@ -15,6 +15,9 @@ ChatResponse = dict[str, Any]
 
 Finish = Literal["stop", "length"]
 
+# Tokens to a chunk. Fewer, larger chunks cost both ends less, but delay each decision.
+STREAM_INTERVAL = 16
+
 
 @dataclass(frozen=True)
 class Capabilities:
@@ -68,6 +71,8 @@ class Extension:
     halt_at: tuple[str, ...] = ()
     # The candidate that this one was forked from, for a probe that remembers earlier steps.
     parent: int | None = None
+    # How many tokens an engine may hold back, to report them together.
+    interval: int = STREAM_INTERVAL
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 from agentttc.actions import Message
 from agentttc.engines.base import (
+    STREAM_INTERVAL,
     Capabilities,
     ChatRequest,
     Draft,
@@ -20,8 +21,6 @@ from agentttc.engines.models import ServedModel
 from agentttc.engines.server import Server
 from agentttc.errors import ContextWindowExceededError, InputError
 
-# Tokens to a chunk. Fewer, larger chunks cost both ends less, but delay each decision.
-STREAM_INTERVAL = 16
 # One entry more kills a vLLM 0.36 server for everyone.
 MAX_LOGIT_BIAS = 1024
 _LENGTH_LIMITS = ("max_tokens", "max_completion_tokens")

@@ -53,15 +53,16 @@ class Columns:
         return tokens
 
     def _table(self, entries: Sequence[dict[str, Any]], sampled: list[int]) -> Floats:
-        ids, rows = self.ids, []
-        for entry, id in zip(entries, sampled, strict=True):
-            first, *row = [top["logprob"] for top in entry.get("top_logprobs") or ()] or [0.0]
+        ids = self.ids
+        width = 1 + len(ids)
+        cells = [top["logprob"] for entry in entries for top in entry.get("top_logprobs") or ()]
+        for row, id in enumerate(sampled):
             if id in ids:  # The sampled token comes first, and is not listed again.
-                row.insert(ids.index(id), first)
-            if len(row) != len(ids):
-                raise CapabilityError(f"{self.url} ignores logprob_token_ids; use vLLM 0.36")
-            rows.append(row)
-        return np.array(rows, dtype=np.float64)
+                place = row * width + 1 + ids.index(id)
+                cells[place:place] = cells[row * width : row * width + 1]
+        if len(cells) != width * len(sampled):
+            raise CapabilityError(f"{self.url} ignores logprob_token_ids; use vLLM 0.36")
+        return np.array(cells, dtype=np.float64).reshape(-1, width)[:, 1:]
 
     def _unpack(self, table: Floats) -> Floats:
         failed = table[:, 0] == Status.FAILED  # That costs these tokens their values, and no more.

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from agentttc.engines.base import CONFIDENCE, Tokens
+from agentttc.engines.base import CONFIDENCE, Readout, Tokens
 from agentttc.errors import CapabilityError
 
 _CLAMPED_INFINITY = -9999.0
@@ -49,6 +50,21 @@ def read_logprobs(entries: Sequence[dict[str, Any]], k: int, from_chat: bool = T
             top[0] = top[-1]
         confidence.append(token_confidence(top, k))
     return tokens
+
+
+@dataclass(frozen=True)
+class TopLogprobs:
+    """Confidence from the token API of a stock vLLM."""
+
+    readout: Readout
+
+    def sampling(self, extra_args: dict[str, Any], **trace: Any) -> dict[str, Any]:
+        return {"logprobs": self.readout.top_k}
+
+    def read(self, entries: Sequence[dict[str, Any]], ids: list[int]) -> Tokens:
+        tokens = read_logprobs(entries, self.readout.top_k, from_chat=False)
+        tokens.ids = ids
+        return tokens
 
 
 def no_logprobs(url: str) -> CapabilityError:

@@ -1,15 +1,17 @@
-"""Finds out, by trying, which probes a vLLM server can run."""
+"""Finds out, by trying, which probes a vLLM server can run, and so how signals are read."""
 
 import math
 from contextlib import suppress
+from typing import Any
 
-from agentttc.engines.base import CONFIDENCE, Readout
+from agentttc.engines.base import CONFIDENCE, Readout, Tokens
 from agentttc.engines.columns import PLUGIN_FIX, Columns
-from agentttc.engines.logprobs import no_logprobs
+from agentttc.engines.logprobs import TopLogprobs, no_logprobs
+from agentttc.engines.routes import GENERATE
 from agentttc.engines.server import Server
-from agentttc.errors import CapabilityError, RequestRejectedError
+from agentttc.errors import CapabilityError, RequestRejectedError, ServerUnavailableError
 
-GENERATE = "/inference/v1/generate"
+Reader = Columns | TopLogprobs
 
 
 class ServedProbes:
@@ -21,6 +23,29 @@ class ServedProbes:
     def columns(self, readout: Readout) -> Columns:
         stock = readout.probe and readout.probe.reserved_ids and not self.has_plugin
         return Columns(readout, not stock, self._url)
+
+    def reader(self, readout: Readout, masked: bool) -> Reader:
+        """The draft's confidence is read after a grammar's mask, and the plugin's before it."""
+        if CONFIDENCE in readout.signals and (masked or not self.has_plugin):
+            return TopLogprobs(readout)
+        return self.columns(readout)
+
+    def tokens_in(self, choice: dict[str, Any], reader: Reader | None) -> Tokens:
+        """One chunk of the token API, from a request that `reader` shaped."""
+        ids = choice.get("token_ids") or []
+        if not (reader and ids):
+            return Tokens(ids)
+        # Taken out, or each waiting stream would hold thousands of objects for the collector.
+        if not (logprobs := choice.pop("logprobs", None)):
+            raise no_logprobs(self._url)
+        try:
+            return reader.read(logprobs["content"], ids)
+        except CapabilityError as error:
+            if CONFIDENCE not in reader.readout.signals:
+                raise
+            # The server came back without the plugin. The retry asks for top logprobs.
+            self.has_plugin = False
+            raise ServerUnavailableError(str(error)) from None
 
     async def look_for_plugin(self) -> None:
         with suppress(CapabilityError, RequestRejectedError, KeyError):

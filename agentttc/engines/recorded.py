@@ -6,8 +6,15 @@ from collections.abc import AsyncGenerator, Callable
 from typing import NoReturn
 
 from agentttc.actions import Action, Message
-from agentttc.engines.base import Capabilities, ChatRequest, Draft, Extension, Readout, Tokens
-from agentttc.engines.chat import STREAM_INTERVAL
+from agentttc.engines.base import (
+    STREAM_INTERVAL,
+    Capabilities,
+    ChatRequest,
+    Draft,
+    Extension,
+    Readout,
+    Tokens,
+)
 from agentttc.errors import EngineError
 from agentttc.log.records import CandidateRecord, PoolRecord
 from agentttc.pool import Candidate

@@ -21,23 +21,17 @@ from agentttc.engines.base import (
     Readout,
     Tokens,
 )
-from agentttc.engines.chat import STREAM_INTERVAL, ChatEngine, without_limit
+from agentttc.engines.chat import ChatEngine, without_limit
 from agentttc.engines.chat_stream import finish_of, prefilled_in, tidy_message
-from agentttc.engines.columns import Columns
-from agentttc.engines.logprobs import no_logprobs, read_logprobs
 from agentttc.engines.models import ServedModel
-from agentttc.engines.probing import GENERATE as GENERATE
-from agentttc.engines.probing import ServedProbes
+from agentttc.engines.probing import Reader, ServedProbes
+from agentttc.engines.routes import DERENDER, GENERATE, RENDER
 from agentttc.engines.server import Server
 from agentttc.errors import (
-    CapabilityError,
     ContextWindowExceededError,
     RequestRejectedError,
-    ServerUnavailableError,
 )
 from agentttc.probes.signals import ALL_SIGNALS, CONFIDENCE
-
-RENDER, DERENDER = "chat/completions/render", "chat/completions/derender"
 
 # vLLM refuses more. The agent's own come first; the search aborts at a marker that is left out.
 _MAX_STOP_STRINGS = 4
@@ -148,14 +142,15 @@ class VllmPrefix:
         server = self._engine.server
         last = Tokens()
         ending: dict[str, Any] = {}
-        columns = self._columns(extension.readout)
-        body = self._generate_body(extension, columns, halt_at, halt_ids)
+        probes, masked = self._engine.probes, bool(self._sampling.get("structured_outputs"))
+        reader = probes.reader(extension.readout, masked) if extension.readout else None
+        body = self._generate_body(extension, reader, halt_at, halt_ids)
         async with aclosing(server.events(GENERATE, body)) as batches:
             async for events in batches:
                 for event in events:
                     last.prefilled = prefilled_in(event.get("usage") or {})
                     for choice in event["choices"]:
-                        run = self._tokens_in(choice, extension, columns)
+                        run = probes.tokens_in(choice, reader)
                         if choice.get("finish_reason"):
                             ending, last = choice, run  # Held back until its usage has come.
                         else:
@@ -164,38 +159,27 @@ class VllmPrefix:
         last.finish = None if ending.get("stop_reason") in halts else finish
         yield last
 
-    def _columns(self, readout: Readout | None) -> Columns | None:
-        """None where top logprobs will do, or nothing is read."""
-        if readout is None:
-            return None
-        # The draft's confidence is read after a grammar's mask, and the plugin's before it.
-        plugin_fits = self._engine.probes.has_plugin and not self._sampling.get(
-            "structured_outputs"
-        )
-        stock = CONFIDENCE in readout.signals and not plugin_fits
-        return None if stock else self._engine.probes.columns(readout)
-
     def _generate_body(
         self,
         extension: Extension,
-        columns: Columns | None,
+        reader: Reader | None,
         halt_at: tuple[str, ...],
         halt_ids: list[int],
     ) -> dict[str, Any]:
         ids = self._prompt
         if extension.after:
             ids = b"%b,%b" % (ids[:-1], orjson.dumps(extension.after)[1:])
-        readout, stops = extension.readout, self._sampling.get("stop", ())
+        stops = self._sampling.get("stop", ())
         sampling = self._sampling | {
             "seed": extension.seed,
             "max_tokens": self._max_tokens - len(extension.after),
-            "logprobs": readout.top_k if readout else None,
+            "logprobs": None,
             "stop": [*stops, *halt_at][: max(len(stops), _MAX_STOP_STRINGS)],
             "stop_token_ids": [*self._sampling.get("stop_token_ids", ()), *halt_ids],
-            "stream_interval": STREAM_INTERVAL,
+            "stream_interval": extension.interval,
         }
-        if columns:
-            sampling |= columns.sampling(
+        if reader:
+            sampling |= reader.sampling(
                 self._sampling.get("extra_args") or {},
                 trace=f"{self._name}/{extension.candidate}",
                 parent=f"{self._name}/{extension.parent}",
@@ -204,31 +188,8 @@ class VllmPrefix:
         return self._body | {
             "token_ids": orjson.Fragment(ids),
             "sampling_params": sampling,
-            "output_mode": "text" if readout else "tokens",
+            "output_mode": "text" if reader else "tokens",
         }
-
-    def _tokens_in(
-        self, choice: dict[str, Any], extension: Extension, columns: Columns | None
-    ) -> Tokens:
-        ids = choice.get("token_ids") or []
-        if not (extension.readout and ids):
-            return Tokens(ids)
-        if not choice.get("logprobs"):
-            raise no_logprobs(self._engine.server.endpoint.public_url)
-        if not columns:
-            tokens = read_logprobs(
-                choice["logprobs"]["content"], extension.readout.top_k, from_chat=False
-            )
-            tokens.ids = ids
-            return tokens
-        try:
-            return columns.read(choice["logprobs"]["content"], ids)
-        except CapabilityError as error:
-            if CONFIDENCE not in extension.readout.signals:
-                raise
-            # The server came back without the plugin. The retry asks for top logprobs.
-            self._engine.probes.has_plugin = False
-            raise ServerUnavailableError(str(error)) from None
 
     async def parse(self, candidate: int, tokens: Tokens) -> Message:
         choice = {"index": 0, "token_ids": tokens.ids, "finish_reason": tokens.finish}

@@ -30,6 +30,8 @@ class Plan:
     drop: Mapping[int, str] = field(default_factory=dict)
     # Each gets a child, at the end of the pool, which `run` may already name.
     fork: Sequence[int] = ()
+    # False where no decision reads a candidate before it reaches its goal.
+    follows_tokens: bool = True
 
 
 class Strategy(Settings, ABC):

@@ -30,7 +30,7 @@ class Scored(Strategy):
 
     def cutter(self, pool: Pool) -> Cutter:
         """Says which candidates to drop before they have a score. That may change the winner."""
-        return lambda thinking: {}
+        return _cut_nothing
 
     def search(self, pool: Pool) -> Iterator[Plan]:
         scored: set[Candidate] = set()
@@ -49,7 +49,8 @@ class Scored(Strategy):
             # Each rejection widens the front, so that a pool of duds is not finished one by one.
             width = pool.finalists + sum(c.state in ("rejected", "failed") for c in scored)
             run |= {c.index: Goal.ACTION for c in contenders[:width] if c.state == "open"}
-            yield Plan(run, drop | dict.fromkeys((c.index for c in outranked), OUTRANKED))
+            drop |= dict.fromkeys((c.index for c in outranked), OUTRANKED)
+            yield Plan(run, drop, follows_tokens=cut is not _cut_nothing)
 
 
 class ByConfidence(Scored):
@@ -65,6 +66,10 @@ class ByConfidence(Scored):
         confidence = candidate.signal(length=segment.length)
         candidate.score = self.measure(confidence, pool) if len(confidence) else None
         return True
+
+
+def _cut_nothing(thinking: list[Candidate]) -> dict[int, str]:
+    return {}
 
 
 def _goal_to_score(pool: Pool, candidate: Candidate) -> Goal:

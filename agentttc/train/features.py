@@ -21,8 +21,9 @@ from agentttc.engines.columns import PLUGIN_FIX
 from agentttc.engines.connect import TOKEN_API_FIX, data_parallel_ranks, server_at
 from agentttc.engines.local import template
 from agentttc.engines.models import find_model
+from agentttc.engines.routes import GENERATE, RENDER
 from agentttc.engines.server import Endpoint
-from agentttc.engines.vllm import GENERATE, RENDER, VllmEngine
+from agentttc.engines.vllm import VllmEngine
 from agentttc.errors import CapabilityError, InputError, RequestRejectedError
 from agentttc.plugin import PROBES_VARIABLE
 from agentttc.plugin.wire import CAPTURE

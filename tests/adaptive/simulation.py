@@ -8,8 +8,7 @@ import time
 from dataclasses import dataclass, field, replace
 
 from agentttc.actions import Action
-from agentttc.engines.base import Tokens
-from agentttc.engines.chat import STREAM_INTERVAL
+from agentttc.engines.base import STREAM_INTERVAL, Tokens
 from agentttc.log.moves import Moves
 from agentttc.pool import Candidate, Pool, scope_for
 from agentttc.search import reached, rearrange

@@ -12,7 +12,7 @@ from agentttc import Selector, ToolCalls, TTCConfig
 from agentttc.adapters.mini import TTCModel
 from agentttc.engines.base import Extension, Readout, Tokens
 from agentttc.engines.logprobs import read_logprobs, token_confidence
-from agentttc.engines.vllm import GENERATE
+from agentttc.engines.routes import GENERATE
 from tests.core.test_mini import eventually
 from tests.rig.replies import thinking, thought, tool_call
 from tests.rig.scripted import HANG, Failure, Reply

@@ -50,7 +50,7 @@ class ReplayedEngine:
         self.traces, self.resumable, self.chunk = traces, resumable, chunk
         self.capabilities = Capabilities(resume=resumable)
         self.random = None if jitter is None else random.Random(jitter)
-        self.parsed = []
+        self.parsed, self.extensions = [], []
 
     async def _next_end(self, position):
         for _ in range(self.random.randint(1, 12) if self.random else 8):
@@ -73,6 +73,7 @@ class ReplayedEngine:
         return self
 
     async def decode(self, extension):
+        self.extensions.append(extension)
         trace, position = self.traces[extension.candidate], len(extension.after)
         halts = (
             i + 1
