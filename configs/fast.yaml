@@ -1,4 +1,4 @@
-# Consilience, less its weakest openings and its stragglers. It may pick another winner.
+# Consilience, less the thoughts that are unlikely to win. It may pick another winner.
 strategy:
   name: consilience
-  prune: {}
+  prune: {rounds: [], odds: 0.5}

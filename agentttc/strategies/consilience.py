@@ -24,7 +24,9 @@ class Consilience(ByConfidence):
         return start, max(1, min(width, (length - start) // 2))
 
     def cutter(self, pool: Pool) -> Cutter:
-        return Pruner(self.prune, pool, self.windows) if self.prune else super().cutter(pool)
+        if not self.prune:
+            return super().cutter(pool)
+        return Pruner(self.prune, pool, self.windows, self.alpha)
 
     def measure(self, confidence: Curve, pool: Pool) -> float:
         start, width = self.windows(len(confidence))

@@ -1,13 +1,13 @@
 """Consilience's inexact savings: drop weak openings early, and stop waiting for stragglers."""
 
 import statistics
-from collections.abc import Callable
 from typing import Annotated
 
 from pydantic import Field, PositiveInt
 
 from agentttc.pool import Candidate, Pool
 from agentttc.settings import Settings
+from agentttc.strategies.forecast import Forecast, Windows
 
 Share = Annotated[float, Field(gt=0, le=1)]
 
@@ -22,17 +22,18 @@ class Prune(Settings):
     patience: float | None = Field(default=2.0, ge=1)
     # Nothing is cut unless the draft's scored segment is at least this long.
     min_tokens: PositiveInt = 100
+    # Give up a thought once its estimated chance of winning is under this share of 1 / n.
+    odds: Share | None = None
 
 
 class Pruner:
     """One pool's cuts. A candidate goes as soon as enough others are known to open less sure."""
 
-    def __init__(
-        self, settings: Prune, pool: Pool, windows: Callable[[int], tuple[int, int]]
-    ) -> None:
+    def __init__(self, settings: Prune, pool: Pool, windows: Windows, alpha: float) -> None:
         self._settings = settings
         self._pool = pool
         self._windows = windows
+        self._forecast = Forecast(pool, windows, alpha)
         self._rounds = sorted(settings.rounds)
         self._openings: list[dict[int, float]] = [{} for _ in self._rounds]
         self._lost_in_round: dict[int, int] = {}
@@ -41,7 +42,24 @@ class Pruner:
         segment = self._pool.segment(self._pool.draft)
         if not thinking or segment is None or segment.length < self._settings.min_tokens:
             return {}
-        return self._stragglers(thinking) | self._weak_openings(thinking, segment.length)
+        return (
+            self._long_shots(thinking, segment.length)
+            | self._stragglers(thinking)
+            | self._weak_openings(thinking, segment.length)
+        )
+
+    def _long_shots(self, thinking: list[Candidate], expected: int) -> dict[int, str]:
+        earliest = max(_EARLIEST_ROUND, expected // 10)
+        judged = [c for c in thinking if len(c.tokens) >= earliest]
+        if self._settings.odds is None or not judged:
+            return {}
+        chances = self._forecast.chances(thinking, expected)
+        least = self._settings.odds / len(self._pool.candidates)
+        return {
+            c.index: f"a {chances[c]:.1%} chance of winning, at {len(c.tokens)} tokens"
+            for c in judged
+            if chances[c] < least
+        }
 
     def _weak_openings(self, thinking: list[Candidate], expected: int) -> dict[int, str]:
         drop = {}

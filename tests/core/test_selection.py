@@ -1,5 +1,6 @@
 """The rules of selection, through the whole step flow on replayed pools."""
 
+import math
 import random
 
 import pytest
@@ -178,19 +179,58 @@ def test_random_is_uniform_over_those_that_pass():
     assert all(160 < count < 240 for count in wins)
 
 
-def test_fast_drops_confident_openings_early():
+def noisy(rng, length):
+    return Trace.of([rng.gauss(5, 2) for _ in range(length)], EDIT)
+
+
+def test_rounds_drop_confident_openings_early():
     traces = [level(3 + index / 10, length=400) for index in reversed(range(32))]
-    record = replay(traces, preset="fast").record
+    record = replay(traces, strategy={"name": "consilience", "prune": {}}).record
     lengths = [len(c.token_ids) for c in record.pool.candidates[1:]]
     assert record.pool.winner == 31
     assert sum(length > 400 for length in lengths) == 8
     assert max(lengths[:15]) < 100
 
 
-def test_fast_stops_waiting_for_a_straggler():
-    record = replay([level(5, 100), level(4, 100), level(2, 2000)], preset="fast").record
+def test_patience_stops_waiting_for_a_straggler():
+    traces = [level(5, 100), level(4, 100), level(2, 2000)]
+    record = replay(traces, strategy={"name": "consilience", "prune": {}}).record
     assert record.pool.candidates[2].note.startswith("still thinking")
     assert record.tokens.decoded < 500
+
+
+@pytest.mark.parametrize("n", [8, 64])
+def test_fast_mostly_keeps_the_winner_for_far_fewer_tokens(n):
+    rng = random.Random(n)
+    pools = [[noisy(rng, rng.randint(120, 280)) for _ in range(n)] for _ in range(5)]
+    steps = [(replay(pool).record, replay(pool, preset="fast").record) for pool in pools]
+    assert sum(exact.pool.winner == fast.pool.winner for exact, fast in steps) >= 4
+    assert sum(fast.tokens.decoded / exact.tokens.decoded for exact, fast in steps) < 5 * 0.7
+
+
+def test_fast_ends_at_the_openings_when_none_can_beat_the_draft():
+    rng = random.Random(0)
+    record = replay([level(1, 400), *(noisy(rng, 400) for _ in range(7))], preset="fast").record
+    assert record.pool.winner == 0
+    for sibling in record.pool.candidates[1:]:
+        assert "chance of winning" in sibling.note
+        assert 40 <= len(sibling.token_ids) < 100
+
+
+def test_fast_copes_with_thoughts_that_have_no_usable_confidence():
+    traces = [level(5, 200), level(math.nan, 200), level(math.nan, 300)]
+    record = replay(traces, preset="fast").record
+    assert (record.outcome, record.pool.winner) == ("selected", 0)
+
+
+@pytest.mark.parametrize(
+    ("settings", "interval"),
+    [({}, 100), ({"preset": "fast"}, 16), ({"limits": {"tokens": 10**6}}, 16)],
+)
+def test_thoughts_come_in_long_chunks_where_nothing_waits_for_them(settings, interval):
+    engine = ReplayedEngine([level(5, 393), level(4, 393)])
+    replay(engine, early_start=False, **settings)
+    assert [extension.interval for extension in engine.extensions] == [interval, 16]
 
 
 def test_fast_leaves_short_thoughts_alone():
