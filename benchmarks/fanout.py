@@ -1,4 +1,4 @@
-"""The seconds that a fan-out adds to a step, beside the published recipe's, on stock vLLM.
+"""The seconds that a fan-out adds to a step, beside the published recipe's, on one vLLM.
 
 The server's replies are scripted, so every arm decodes the same lengths. Its logprobs, cache,
 batching and parsers are real. Prompts are about 200 tokens, to fit a CPU. --quick keeps the
@@ -23,7 +23,10 @@ from tests.rig import vllm
 PARTS = ("short", "long", "edits", "episode", "agents", "agreement")
 NEED_DATA = PARTS[2:]
 QUICK_LAYERS = 3
+LONGEST_STEP = 500
+OTHER_ODDS = (0.3, 1)
 PRESETS = {"exact": "consilience", "fast": "fast"}
+CLIENT_KEYS = {"exact": "client_us_per_token", "fast": "fast_client_us_per_token"}
 PROMPT = "Fix the bug. " + "The test of this file fails. " * 25
 
 
@@ -54,8 +57,8 @@ class Bench:
                 seconds, tokens, cpu = timed(arm, messages)
                 if name == "recipe":
                     seconds, tokens = seconds + draft_seconds, tokens + draft_tokens
-                if (title, name) == ("long", "exact"):
-                    self.figures["client_us_per_token"] = round(1e6 * cpu / tokens, 1)
+                if title == "long" and name in CLIENT_KEYS:
+                    self.figures[CLIENT_KEYS[name]] = round(1e6 * cpu / tokens, 1)
                 added[name] += shape.weight * (seconds - draft_seconds)
                 rows.append((size, shape.weight, name, tokens, seconds, seconds - draft_seconds))
             if its_hub:
@@ -117,7 +120,8 @@ def time_live(bench, parts, args):
     bench.figures["fanout_share"] = round(len(edits) / len(steps), 3)
     typical = workloads.typical_episode(episodes)
     if "edits" in parts:
-        bench.steps("episodes", scaled(workloads.strata(edits, 2), 1 / 4), ["exact", "fast"])
+        groups = [shape.within(LONGEST_STEP) for shape in workloads.strata(edits)]
+        bench.steps("episodes", groups, ["exact", "fast"])
     if "episode" in parts:
         bench.episodes("one_agent", scaled(typical, 1 / 4), ["exact", "fast"])
         thoughtless = [replace(shape, thought=0) for shape in typical]
@@ -128,9 +132,12 @@ def time_live(bench, parts, args):
 
 def replay_pools():
     files = {"long_thoughts": agreement.long_thoughts(), "pools": agreement.sampled_pools()}
-    rows = [(name, *agreement.agreement(pools)) for name, pools in files.items()]
-    header = ["pools", "replays", "same winner", "candidates dropped", "tokens of exact's"]
-    print_table("fast against exact", header, rows)
+    steps = {name: list(agreement.exact_steps(pools)) for name, pools in files.items()}
+    rows = [(name, len(each), *agreement.agreement(each)) for name, each in steps.items()]
+    shares = ["same winner", "candidates dropped", "tokens of exact's"]
+    print_table("fast against exact", ["pools", "replays", *shares], rows)
+    curve = [(odds, *agreement.agreement(steps["long_thoughts"], odds=odds)) for odds in OTHER_ODDS]
+    print_table("long_thoughts at other odds", ["odds", *shares], curve)
     _, _, same, dropped, _ = min(rows, key=lambda row: row[2])
     return {"fast_agreement": round(same, 3), "fast_dropped": round(dropped, 3)}
 
@@ -139,20 +146,23 @@ def main():
     parser = argument_parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--its-hub", metavar="PYTHON", help="a Python that has its_hub[lm]")
+    parser.add_argument("--stock", action="store_true", help="serve without our plugin")
     args = parser.parse_args()
     parts = set(args.only)
     if not SHARED_DATA.exists():
         print(f"Without ../shared/data, these are skipped: {', '.join(NEED_DATA)}")
         parts -= set(NEED_DATA)
-    figures = replay_pools() if "agreement" in parts else {}
+    figures = {}
     if parts - {"agreement"}:
         vllm.install()
         with tempfile.TemporaryDirectory() as folder:
             model = shallow_model(QUICK_LAYERS, Path(folder)) if args.quick else vllm.MODEL
-            with vllm.serve(vllm.replay_flags(), model, plugin=False) as server:
+            with vllm.serve(vllm.replay_flags(), model, plugin=not args.stock) as server:
                 bench = Bench(server, Path(folder) / "log.jsonl")
                 time_live(bench, parts, args)
         figures |= bench.figures
+    if "agreement" in parts:
+        figures |= replay_pools()
     print_figures(figures)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import statistics
+from itertools import islice
 
 from common import SHARED_DATA
 
@@ -29,15 +30,21 @@ def sampled_pools():
         return [list(map(trace, json.loads(line)["candidates"])) for line in lines]
 
 
-def agreement(pools):
-    """Over the replays whose draft is an edit: the same winner, candidates dropped, tokens."""
-    same, dropped, tokens = [], [], []
+def exact_steps(pools):
+    """Each pool's rotations that put an edit first, with what the default makes of them."""
     for pool in pools:
         rotations = (pool[first:] + pool[:first] for first in range(len(pool)))
         edits = (traces for traces in rotations if replay(traces, n=1).record.outcome == "draft")
-        for traces, _ in zip(edits, range(DRAFTS), strict=False):
-            exact, fast = replay(traces).record, replay(traces, preset="fast").record
-            same.append(exact.pool.winner == fast.pool.winner)
-            dropped.append(statistics.fmean(c.fate == "dropped" for c in fast.pool.candidates))
-            tokens.append(fast.tokens.decoded / exact.tokens.decoded)
-    return len(same), *map(statistics.fmean, (same, dropped, tokens))
+        for traces in islice(edits, DRAFTS):
+            record = replay(traces).record
+            yield traces, record.pool.winner, record.tokens.decoded
+
+
+def agreement(steps, **prune):
+    """The shares of winners kept, of candidates dropped, and of the default's tokens."""
+    rows = []
+    for traces, winner, decoded in steps:
+        fast = replay(traces, preset="fast", strategy={"prune": prune}).record
+        dropped = statistics.fmean(c.fate == "dropped" for c in fast.pool.candidates)
+        rows.append((fast.pool.winner == winner, dropped, fast.tokens.decoded / decoded))
+    return [statistics.fmean(column) for column in zip(*rows, strict=True)]

@@ -9,6 +9,7 @@ import orjson
 
 from agentttc.adapters.mini import TTCTextModel
 from agentttc.engines.logprobs import read_logprobs
+from agentttc.pool import MIN_REASONING_TOKENS
 from agentttc.strategies import Consilience
 from fanout_parts.workloads import ACTION_REGEX
 
@@ -55,7 +56,8 @@ class Recipe(Plain):
     @staticmethod
     def _score(choice):
         tokens = read_logprobs(choice["logprobs"]["content"], 5)
-        curve = tokens.signals["confidence"][: tokens.pieces.index("</think>")]
+        thought = tokens.pieces.index("</think>")
+        curve = tokens.signals["confidence"][: thought if thought >= MIN_REASONING_TOKENS else None]
         return Consilience().measure(np.array(curve), None)
 
 

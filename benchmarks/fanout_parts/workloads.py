@@ -3,11 +3,15 @@
 import json
 import math
 import statistics
+from bisect import bisect
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from common import SHARED_DATA
 
 from agentttc.actions import Action
+from agentttc.pool import MIN_REASONING_TOKENS
+from agentttc.strategies.prune import Prune
 from agentttc.trigger import DEFAULT_TRIGGER
 
 ACTION_REGEX = r"```sh\n(.*?)\n```"
@@ -27,8 +31,8 @@ class Shape:
     action: float
     lead: float = 0.0
     edit: bool = True
-    # How many real steps it stands for.
-    weight: int = 1
+    # How many steps of its length it stands for.
+    weight: float = 1
 
     @property
     def tokens(self):
@@ -36,6 +40,11 @@ class Shape:
 
     def scaled(self, scale):
         return replace(self, thought=self.thought * scale, action=self.action * scale)
+
+    def within(self, tokens):
+        """No longer than `tokens`, and weighted to stand for as much decoding as before."""
+        scale = min(1, tokens / self.tokens)
+        return replace(self.scaled(scale), weight=self.weight / scale)
 
     def replies(self, rng, n):
         """The draft at the nominal length, and siblings at even quantiles of the spread."""
@@ -51,7 +60,7 @@ class Shape:
         body = self.action * action_factor - FENCE_TOKENS
         if self.edit:
             rest = words(body * (1 - self.lead))
-            command = f"#{words(body * self.lead)}\ncat >src/a.py <<E\n{rest}\nE"
+            command = f"#{words(body * self.lead)}\ncat >src/a.py <<E\n#{rest}\nE"
         else:
             command = f"grep -n x app.py #{words(body)}"
         thought = words(self.thought * thought_factor - THINK_TAG_TOKENS)
@@ -85,12 +94,20 @@ def _lead(action, history):
     return 1.0
 
 
-def strata(shapes, count):
-    """The shapes by length, in `count` groups with equal tokens, each as its weighted mean."""
-    total, seen, groups = sum(shape.tokens for shape in shapes), 0, {}
-    for shape in sorted(shapes, key=lambda shape: shape.tokens):
-        groups.setdefault(int(count * seen / total), []).append(shape)
-        seen += shape.tokens
+def strata(shapes):
+    """Groups that a search treats alike, each as its weighted mean.
+
+    Thoughts too short to score and too short to cut have one each. The rest form two, by length,
+    with equal tokens.
+    """
+    floor = Prune().min_tokens
+    groups = [
+        [s for s in shapes if s.thought < MIN_REASONING_TOKENS],
+        [s for s in shapes if MIN_REASONING_TOKENS <= s.thought < floor],
+    ]
+    rest = sorted((s for s in shapes if s.thought >= floor), key=lambda s: s.tokens)
+    totals = list(accumulate(s.tokens for s in rest))
+    middle = bisect(totals, totals[-1] / 2)
     return [
         Shape(
             statistics.fmean(s.thought for s in group),
@@ -98,7 +115,7 @@ def strata(shapes, count):
             statistics.fmean([s.lead for s in group], [s.action for s in group]),
             weight=len(group),
         )
-        for group in groups.values()
+        for group in [*groups, rest[:middle], rest[middle:]]
     ]
 
 
