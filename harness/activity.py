@@ -19,6 +19,7 @@ def activity_of(totals: Totals, records: Iterable[StepRecord] = ()) -> Activity:
         drafts_replaced=totals.replaced,
         cut_short=totals.cut,
         fallen_back=totals.fallbacks,
+        evidence=totals.evidence,
     )
     for record in records:
         if not (pool := record.pool) or record.outcome not in ("selected", "fallback"):

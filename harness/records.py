@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from agentttc.harness.files import Stored
 from agentttc.harness.verdicts import Verdict
+from agentttc.log.totals import EvidenceTotals
 
 
 class Seconds(BaseModel):
@@ -33,6 +34,7 @@ class Activity(BaseModel):
     scopes: Counter[str] = Field(default_factory=Counter)
     scored_lengths: list[int] = []  # The median of each pool.
     window_lengths: list[int] = []
+    evidence: dict[str, EvidenceTotals] = {}  # By kind.
 
 
 class Episode(Stored):

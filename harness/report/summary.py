@@ -1,6 +1,6 @@
 """The figures of one arm, and of one arm against the baseline."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -12,6 +12,7 @@ from agentttc.harness.records import Activity, Seconds
 from agentttc.harness.report import statistics
 from agentttc.harness.report.arms import Arm
 from agentttc.harness.report.statistics import Estimate
+from agentttc.log.totals import EvidenceTotals
 
 Finding = Literal["better", "worse", "noise", "incomplete"]
 
@@ -132,11 +133,14 @@ def compare(arm: Arm, baseline: Arm, comparisons: int) -> Comparison | None:
 
 def _total(activities: Sequence[Activity]) -> dict[str, Any]:
     counted = [name for name, field in Activity.model_fields.items() if field.annotation is int]
-    scopes = Counter[str]()
+    scopes, evidence = Counter[str](), defaultdict[str, EvidenceTotals](EvidenceTotals)
     for activity in activities:
         scopes.update(activity.scopes)
+        for kind, totals in activity.evidence.items():
+            evidence[kind].add(totals)
     sums = {name: sum(getattr(activity, name) for activity in activities) for name in counted}
-    return sums | {"scopes": dict(scopes.most_common())}
+    by_kind = {kind: totals.model_dump() for kind, totals in evidence.items()}
+    return sums | {"scopes": dict(scopes.most_common()), "evidence": by_kind}
 
 
 def _quartiles(lengths: list[int]) -> Estimate | None:

@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from agentttc.harness.files import some
 from agentttc.harness.records import Block
 from agentttc.harness.report.arms import Arm
 from agentttc.harness.report.summary import ArmSummary
+from agentttc.log.totals import EvidenceTotals, evidence_warnings
 
 _OFTEN = 0.2
 _SOMETIMES = 0.05
@@ -67,7 +69,7 @@ def about_an_arm(arm: Arm, summary: ArmSummary) -> Iterator[str]:
         yield from _about_selection(arm, summary, summary.activity)
 
 
-def _about_selection(arm: Arm, summary: ArmSummary, activity: dict[str, int]) -> Iterator[str]:
+def _about_selection(arm: Arm, summary: ArmSummary, activity: dict[str, Any]) -> Iterator[str]:
     steps, fan_outs = activity["steps"], activity["fan_outs"]
     if activity["unparsable_drafts"] > _OFTEN * steps:
         yield (
@@ -86,6 +88,7 @@ def _about_selection(arm: Arm, summary: ArmSummary, activity: dict[str, int]) ->
             f"{activity['fallen_back']} of {fan_outs} fan-outs fell back to the draft. "
             "The selection logs say why."
         )
+    yield from evidence_warnings({k: EvidenceTotals(**e) for k, e in activity["evidence"].items()})
     if summary.window_length and summary.window_length.value < _TINY_WINDOW:
         yield (
             f"The median scoring window was {summary.window_length.value:g} tokens, too few to "

@@ -60,7 +60,11 @@ def evidence(comparison: Comparison) -> str:
 def tables(arms: list[ArmSummary]) -> dict[str, list[Row]]:
     """Each section's rows, with a cell for each arm. Rows that no arm can fill are left out."""
     reasons = dict.fromkeys(reason for arm in arms for reason in arm.exit_reasons)
-    sections = _SECTIONS | {"Exit reasons": {reason: _exits(reason) for reason in reasons}}
+    kinds = dict.fromkeys(k for arm in arms if arm.activity for k in arm.activity["evidence"])
+    sections = _SECTIONS | {
+        "Evidence available": {kind: _available(kind) for kind in kinds},
+        "Exit reasons": {reason: _exits(reason) for reason in reasons},
+    }
     filled = {
         title: [
             (label, [cell(arm) or "-" for arm in arms])
@@ -94,6 +98,14 @@ def _of_fan_outs(describe: Callable[[dict[str, Any]], str]) -> Cell:
 
 def _share(name: str, whole: str = "fan_outs") -> Cell:
     return _of_fan_outs(lambda sums: f"{sums[name]:,} of {sums[whole]:,}" if sums[whole] else "")
+
+
+def _available(kind: str) -> Cell:
+    def describe(sums: dict[str, Any]) -> str:
+        of = sums["evidence"].get(kind)
+        return f"{of['asked'] - of['unavailable']:,} of {of['asked']:,}" if of else ""
+
+    return _of_fan_outs(describe)
 
 
 def _gpu_hours(arm: ArmSummary) -> str | None:

@@ -11,10 +11,14 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from agentttc.errors import InputError
+from agentttc.harness.activity import activity_of
 from agentttc.harness.report import statistics
+from agentttc.log.totals import Totals
+from tests.evidence.kit import FIXED, WRONG, pick, pool_of, writes
 from tests.harness.kit import invoke, invoke_json, write_lines
 from tests.harness.simulated import simulate_run
 from tests.needs import need
+from tests.rig.replayed import replay
 
 
 def flipping(lost, gained):
@@ -93,6 +97,17 @@ def test_selection_that_did_not_do_its_job_is_flagged(tmp_path, activity, warnin
     run = simulate_run(tmp_path, flipping(0, 0), tasks=2, **activity)
     (found,) = invoke_json("report", run)["warnings"]
     assert found.startswith(warning)
+
+
+def test_an_arm_that_ran_without_its_evidence_is_flagged(tmp_path):
+    totals, commands = Totals(), [writes(FIXED), writes(WRONG)]
+    totals.add(pick(commands, ["dry_run", "consensus"]))
+    totals.add(replay(pool_of(*commands), evidence=["dry_run", "consensus"]).record)
+    run = simulate_run(tmp_path, flipping(0, 0), tasks=3, evidence=activity_of(totals).evidence)
+    (found,) = invoke_json("report", run)["warnings"]
+    assert found.startswith("best: The evidence dry_run was unavailable in 3 of the 6 fan-outs")
+    assert "no copy of the agent's environment" in found
+    assert re.search(r"dry_run +- +3 of 6 *\n +consensus +- +6 of 6", invoke("report", run))
 
 
 def test_a_folder_of_mini_s_own_model_class_gives_times_and_tokens(tmp_path):
