@@ -10,6 +10,7 @@ import pytest
 
 from tests.proxy.kit import BASH, until
 from tests.proxy.replies import BEST, edits
+from tests.rig.replies import thought
 from tests.rig.scripted import HANG, MODEL, Failure, Reply
 
 TASK = [{"role": "user", "content": "Fix it."}]
@@ -194,6 +195,22 @@ def test_a_request_overrides_settings_for_itself_alone(proxy, upstream):
     assert (other["n"], other["strategy"]["name"], other["limits"]["deadline"]) == (4, "first", 600)
 
 
+def test_a_request_chooses_its_evidence(proxy, upstream):
+    sure, other = (f"cat > src/app.py <<EOF\n{text}\nEOF" for text in ("x = 1", "x = 2"))
+    for evidence, winner in [({}, sure), ({"consensus": True, "dry_run": True}, other)]:
+        replies = iter([(other, 5), (sure, 2), (other, 5), (other, 5)])
+
+        def answer(body, replies=replies):
+            command, confidence = next(replies)
+            return Reply(reasoning=thought(0), command=command, confidence=confidence)
+
+        upstream.answer = answer
+        message = post(proxy, ttc={"evidence": evidence}).json()["choices"][0]["message"]
+        assert json.loads(message["tool_calls"][0]["function"]["arguments"])["command"] == winner
+    gathered = {each.kind: each.available for each in proxy.records()[1].pool.evidence}
+    assert gathered == {"dry_run": False, "consensus": True}
+
+
 @pytest.mark.parametrize(
     ("overrides", "says"),
     [
@@ -211,6 +228,7 @@ def test_a_request_overrides_settings_for_itself_alone(proxy, upstream):
         ({"n": 0}, "greater than or equal to 1"),
         ({"strategy": "nonesuch"}, "consilience"),
         ({"strategy": {"name": ["x"]}}, "strategy"),
+        ({"evidence": ["concensus"]}, "did you mean 'consensus'"),
         ({"episode": 7}, "must be text"),
         ("n=8", "must be an object"),
     ],
