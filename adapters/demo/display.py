@@ -19,6 +19,7 @@ from agentttc.adapters.demo import task
 from agentttc.engines.base import CONFIDENCE
 from agentttc.log.records import CandidateRecord, PoolRecord, StepRecord
 from agentttc.pool import Pool
+from agentttc.view.pools import ranked
 
 _BARS = "▁▂▃▄▅▆▇█"
 _CURVE_WIDTH = 16
@@ -89,8 +90,11 @@ class Display:
             "dim",
         )
         self.say(f"{record.tokens.decoded:,} tokens in {record.seconds.total:.0f} s.\n", "dim")
+        if flaw := pool.candidates[0].note:  # The table has room for only its start.
+            self.say(f"The draft did not pass ({flaw}).\n", "yellow")
         reply = text_of(pool.candidates[pool.winner].message or {})
-        self._panel(Text(printable(reply.strip())), f"The winner: candidate {pool.winner}")
+        name = f"candidate {pool.winner}" if pool.winner else "the draft"
+        self._panel(Text(printable(reply.strip())), f"The winner: {name}")
         self.say(pool.why + "\n", "dim")
 
     def ran(
@@ -120,8 +124,8 @@ def sparkline(values: Sequence[float], low: float, high: float) -> str:
 
 
 def _table(pool: PoolRecord) -> Table:
-    ranked = sorted(pool.candidates, key=lambda each: (each.score is None, -(each.score or 0)))
-    curves = [_curve(each) for each in ranked]
+    candidates = ranked(pool)
+    curves = [_curve(each) for each in candidates]
     # One scale for all, so that curves can be compared.
     low, high = np.percentile([value for curve in curves for value in curve] or [0], [5, 90])
     table = Table(
@@ -134,7 +138,7 @@ def _table(pool: PoolRecord) -> Table:
         expand=True,
         collapse_padding=True,
     )
-    for each, curve in zip(ranked, curves, strict=True):
+    for each, curve in zip(candidates, curves, strict=True):
         words = f"({each.note})" if each.note else "".join(each.pieces)
         table.add_row(
             str(each.index or "draft"),

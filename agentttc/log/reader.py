@@ -20,14 +20,16 @@ _VERSION = re.compile(rb'\{\s*"version":\s*(\d+)')
 
 def read_log(path: str | Path) -> Iterator[StepRecord]:
     """The records, in order. A line that a killed writer left torn is skipped with a warning."""
-    try:
-        with open(path, "rb") as file:
-            for number, line in enumerate(file, 1):
-                line = line.removeprefix(codecs.BOM_UTF8).strip()
-                if line and (record := _parse(line, f"{path}, line {number}")):
-                    yield record
-    except OSError as error:
-        raise LogError(f"cannot read {path}: {error.strerror}; check the path") from None
+    for line, place in _lines(path):
+        if record := _parse(line, place):
+            yield record
+
+
+def find_record(path: Path, id: str) -> StepRecord | None:
+    """The first whose id starts so. Only lines that hold that text are parsed."""
+    wanted = b'"' + id.encode(errors="replace")
+    records = (_parse(line, place) for line, place in _lines(path) if wanted in line)
+    return next((record for record in records if record and record.id.startswith(id)), None)
 
 
 def with_requests(
@@ -49,6 +51,16 @@ def with_requests(
         rest = base if prompt.request is None else prompt.request
         requests[record.id] = rest | {"messages": messages}
         yield record, requests[record.id]
+
+
+def _lines(path: str | Path) -> Iterator[tuple[bytes, str]]:
+    try:
+        with open(path, "rb") as file:
+            for number, line in enumerate(file, 1):
+                if line := line.removeprefix(codecs.BOM_UTF8).strip():
+                    yield line, f"{path}, line {number}"
+    except OSError as error:
+        raise LogError(f"cannot read {path}: {error.strerror}; check the path") from None
 
 
 def _parse(line: bytes, place: str) -> StepRecord | None:

@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from agentttc.errors import LogError
-from agentttc.log.reader import read_log
+from agentttc.log.reader import find_record, read_log
 from agentttc.log.records import StepRecord
 from agentttc.log.sources import logs_in
 from agentttc.log.totals import Totals
@@ -28,17 +28,21 @@ class Run:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.logs = logs_in(path)
-        self.episodes: dict[str, Episode] = {}
+        self.episodes: dict[tuple[Path, str], Episode] = {}
         self.totals = Totals()
+
+    def find(self, id: str) -> StepRecord | None:
+        return next(filter(None, (find_record(log, id) for log in self.logs)), None)
 
     def read(self) -> Iterator[tuple[Episode, StepRecord]]:
         """Each record, once it has been counted in its episode."""
         for log in self.logs:
             verdict = _verdict_beside(log)
             for record in read_log(log):
-                if not (episode := self.episodes.get(record.episode)):
+                # By log too, since two runs give their episodes the same names.
+                if not (episode := self.episodes.get((log, record.episode))):
                     episode = Episode(record.episode, record.model, record.time, verdict)
-                    self.episodes[episode.name] = episode
+                    self.episodes[log, episode.name] = episode
                 episode.totals.add(record)
                 self.totals.add(record)
                 yield episode, record

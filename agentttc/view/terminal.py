@@ -8,7 +8,7 @@ from rich.table import Column, Table
 
 from agentttc.engines.recorded import length_of
 from agentttc.log.records import StepRecord
-from agentttc.log.totals import Totals
+from agentttc.log.totals import Totals, evidence_warnings
 from agentttc.view.pools import action_text, found, ranked
 from agentttc.view.run import Run
 
@@ -31,6 +31,8 @@ def print_run(run: Run) -> None:
     for note, count in notes.items():
         if count:
             print(f"{note}: {count:,}")
+    for warning in evidence_warnings(totals.evidence):
+        print(_plain(warning))
 
 
 def print_step(record: StepRecord) -> None:

@@ -5,8 +5,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from rich.console import Console
 
+from agentttc.adapters.demo.display import Display
 from agentttc.view.pools import Detail, pool_view
+from tests.evidence.kit import FIXED, WRONG, pick, writes
 from tests.rig.replayed import Trace, replay
 from tests.view.kit import agentttc, save, traces
 
@@ -80,3 +83,37 @@ def test_thinning_keeps_each_curves_means_and_the_windows_keep_the_score(seed, p
         if shown["score"] is not None:
             opening, closing = (window["mean"] for window in shown["windows"])
             assert closing - 3 * opening == pytest.approx(shown["score"], abs=0.003)
+
+
+def test_the_summary_says_where_evidence_was_unavailable(tmp_path):
+    had = pick([writes(FIXED), writes(WRONG)], ["dry_run", "consensus"])
+    lacked = replay(traces(1), evidence=["dry_run", "consensus"]).record
+    assert "unavailable" not in agentttc("view", save(tmp_path / "log.jsonl", had)).stdout
+    text = agentttc("view", save(tmp_path / "log.jsonl", had, lacked, lacked)).stdout
+    (warning,) = (line for line in text.splitlines() if "unavailable" in line)
+    assert "dry_run was unavailable in 2 of the 3 " in warning and "no copy" in warning
+
+
+def test_the_demo_says_in_full_why_a_draft_was_rejected():
+    console = Console(width=80, record=True)
+    Display(console).fanout(pick([writes("def add(\n"), writes(FIXED)], ["static"]))
+    text = " ".join(console.export_text().split())
+    assert "did not pass (static check: app.py does not compile: '(' was never closed" in text
+    assert "The winner: candidate 1" in text
+
+
+def test_runs_in_one_folder_keep_their_episodes_apart(tmp_path, record):
+    for run in ("first", "second"):
+        save(tmp_path / run / "selections.jsonl", record, record)
+    summary = json.loads(agentttc("view", tmp_path, "--json").stdout)
+    assert (summary["episodes"], summary["steps"]) == (2, 4)
+
+
+def test_one_step_is_found_without_parsing_the_others(tmp_path, record):
+    successor = record.model_copy(update={"id": "f" * 32, "error": f"after {record.id}"})
+    log = save(tmp_path / "log.jsonl", successor, record)
+    log.write_text('{"version":1}\n' + log.read_text())
+    assert (
+        json.loads(agentttc("view", log, "--step", record.id, "--json").stdout)["id"] == record.id
+    )
+    assert "has no record" in agentttc("view", log, "--step", "e" * 32).error

@@ -32,7 +32,7 @@ def command(
 
     run = Run(log := log or default_log())
     if step:
-        if not (record := next((r for _, r in run.read() if r.id.startswith(step)), None)):
+        if not (record := run.find(step)):
             raise InputError(f"{log} has no record {step}; a reply names its own in ttc.record")
         return typer.echo(record.model_dump_json()) if as_json else print_step(record)
     out = out or (log / "selections.html" if log.is_dir() else log.with_suffix(".html"))
