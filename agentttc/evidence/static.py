@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from agentttc.actions import Action
@@ -12,6 +13,7 @@ from agentttc.trigger.parse import UNKNOWN, Effects, syntax
 
 logger = logging.getLogger(__name__)
 
+# In arithmetic, `<<` starts no here-document.
 _SHIFT = re.compile(r"(?:\(\(|\$\[|\$\{)[^\n]{0,200}<<")
 
 
@@ -48,10 +50,12 @@ def _depends_on_shell(text: str, effects: Effects) -> bool:
 
 def _shell_flaw(command: str) -> str | None:
     script = syntax.parse(command)
-    for heredoc in script.heredocs:
-        # In arithmetic, `<<` is a shift.
-        if heredoc.unclosed.isidentifier() and not _SHIFT.search(command):
-            return f"its here-document never reaches {heredoc.unclosed}"
+    # Bash ends a here-document only at its tag alone, or before the bracket of a substitution.
+    ends = Counter(line.lstrip("\t").partition(")")[0] for line in re.split(r"\r?\n", command))
+    lacking = Counter(heredoc.tag for heredoc in script.heredocs) - ends
+    unclosed = [tag for tag in lacking if tag.isidentifier()]
+    if unclosed and not _SHIFT.search(command):
+        return f"its here-document never reaches {unclosed[0]}"
     # Each reading stumbles on some valid commands, so both must object.
     if script.broken and syntax.parse_as_it_is(command).has_error:
         return "its shell syntax is wrong"

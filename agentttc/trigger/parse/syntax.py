@@ -33,8 +33,7 @@ _MAX_OPERATORS = 4000
 class Heredoc(NamedTuple):
     body: str
     expands: bool
-    unclosed: str = ""
-    """The delimiter, if bash would never find it."""
+    tag: str
 
 
 class Script(NamedTuple):
@@ -106,7 +105,7 @@ def _lift(text: str) -> tuple[list[str], list[Heredoc], str]:
 
 
 def _read_body(text: str, start: int, opener: re.Match[str]) -> tuple[Heredoc, int]:
-    tag = unclosed = _tag_of(opener)
+    tag = _tag_of(opener)
     lines, position = [], start
     while position < len(text):
         end = text.find("\n", position) + 1 or len(text)
@@ -114,15 +113,12 @@ def _read_body(text: str, start: int, opener: re.Match[str]) -> tuple[Heredoc, i
         # Bash would not end at `EOF && ...`, but that is what the agent means.
         if line.startswith(tag) and line[len(tag) :].strip()[:2] in ("", "&&", ")", ')"'):
             position = end - len(line) + len(tag)
-            ends_here = line[len(tag) :][:1] in ("", "\n", ")")
-            if ends_here or f"\n{tag}\n" in f"{text[position:]}\n".replace("\t", ""):
-                unclosed = ""
             break
         lines.append(line)
         position = end
     if text.startswith("\n", position):
         position += 1
-    return Heredoc("".join(lines), tag == opener["tag"], unclosed), position
+    return Heredoc("".join(lines), tag == opener["tag"], tag), position
 
 
 def _tag_of(opener: re.Match[str]) -> str:
