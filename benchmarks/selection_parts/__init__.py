@@ -1,0 +1,1 @@
+"""The replays and timings of selection.py."""
