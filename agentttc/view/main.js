@@ -22,6 +22,9 @@ function outcomeOf(step) {
 }
 
 function totalsCard(totals, more = {}) {
+  const lacking = Object.entries(totals.evidence).filter(([, { unavailable }]) => unavailable);
+  const warning = ([kind, { asked, unavailable, why }]) => html("p", { class: "bad" },
+    `The evidence ${kind} was unavailable in ${count(unavailable)} of the ${count(asked)} fan-outs that asked for it. First reason: ${why}`);
   return card("", figures({
     ...more,
     steps: count(totals.steps),
@@ -33,7 +36,7 @@ function totalsCard(totals, more = {}) {
     "tokens decoded": count(totals.decoded_tokens),
     "model time": duration(totals.seconds),
     "added by fan-outs": duration(totals.fanout_seconds),
-  }));
+  }), lacking.map(warning));
 }
 
 function runPage() {

@@ -166,3 +166,5 @@ def test_each_piece_of_evidence_is_shown_as_text(visit, records, tmp_path):
     page.get_by_role("button", name="draft").click()
     expect(card).to_contain_text("failed with exit code 1")
     expect(card).to_contain_text(MARKUP)
+    page.get_by_role("link", name="log.jsonl").click()
+    expect(page.locator("p.bad")).to_contain_text("judge was unavailable in 1 of the 1 fan-outs")
