@@ -29,6 +29,8 @@ SIZES = {
     "pad_token_id": 256,
 }
 READOUT = Readout()
+# A test that takes one of these runs on a GPU too, where there is one.
+DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
 
 
 def byte_tokenizer():
@@ -48,8 +50,8 @@ def tiny_module(kind="llama", **options):
     return AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
 
 
-def tiny_engine(kind="llama", settings=None, **options):
-    model = Model(kind, tiny_module(kind, **options))
+def tiny_engine(kind="llama", settings=None, device="cpu", **options):
+    model = Model(kind, tiny_module(kind, **options).to(device))
     return LocalEngine(kind, model, byte_tokenizer(), settings or LocalSettings())
 
 

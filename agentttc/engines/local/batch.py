@@ -170,8 +170,7 @@ class Batch:
         ids: list[int] = []
         for pool, members in pools.items():
             block = logits[len(ids) : len(ids) + len(members)]
-            for row, row_logits in zip(members, block, strict=True):
-                pool.sampling.adjust(row_logits, pool.ids, row.reply)
+            pool.sampling.adjust(block, pool.ids, [row.reply for row in members])
             ids += pool.sampling.draw(block, [chance(row.seed, len(row.reply)) for row in members])
         for row, token in zip(rows, ids, strict=True):
             row.reply.append(token)

@@ -65,17 +65,22 @@ class Sampling(BaseModel):
             first = error.errors()[0]
             raise RequestRejectedError(f"{first['loc'][0]}: {first['msg']}") from None
 
-    def adjust(self, logits: Tensor, prompt: list[int], reply: list[int]) -> None:
-        """Apply the bias and penalties to one candidate's logits, in place."""
+    def adjust(self, logits: Tensor, prompt: list[int], replies: Sequence[list[int]]) -> None:
+        """Apply the bias and penalties in place, to a row for each reply."""
         if self.logit_bias:
-            logits[list(self.logit_bias)] += logits.new_tensor(list(self.logit_bias.values()))
-        if (penalty := self.repetition_penalty) != 1:
-            ids = torch.tensor(list({*prompt, *reply}), device=logits.device)
-            seen = logits[ids]
-            logits[ids] = torch.where(seen > 0, seen / penalty, seen * penalty)
-        if reply and (self.presence_penalty or self.frequency_penalty):
-            ids, counts = torch.tensor(reply, device=logits.device).unique(return_counts=True)
-            logits[ids] -= self.presence_penalty + self.frequency_penalty * counts
+            logits[:, list(self.logit_bias)] += logits.new_tensor(list(self.logit_bias.values()))
+        penalty = self.repetition_penalty
+        if penalty == 1 and not (self.presence_penalty or self.frequency_penalty):
+            return
+        flat, size = logits.view(-1), logits.shape[1]
+        places = [row * size + id for row, reply in enumerate(replies) for id in reply]
+        said, counts = logits.new_tensor(places, dtype=torch.long).unique(return_counts=True)
+        if penalty != 1:
+            starts = torch.arange(0, len(flat), size, device=flat.device)[:, None]
+            ids = torch.cat([said, (starts + said.new_tensor(list(set(prompt)))).flatten()])
+            seen = flat[ids]
+            flat[ids] = torch.where(seen > 0, seen / penalty, seen * penalty)
+        flat[said] -= self.presence_penalty + self.frequency_penalty * counts
 
     def draw(self, logits: Tensor, chances: Sequence[float]) -> list[int]:
         """One token a row, by inverting the distribution at that row's chance."""
