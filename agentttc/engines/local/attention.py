@@ -10,12 +10,15 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import pad, scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
 
 from agentttc.engines.local.cache import Run
 
 IMPLEMENTATION = "agentttc"
+# Not cuDNN's, which makes a new plan for every length.
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Layer(NamedTuple):
@@ -59,12 +62,9 @@ class Segment:
         start = end + self._end - mask.shape[-1]
         shared = [cache[:, start:end] for cache in self._shared.kv[2 * index : 2 * index + 2]]
 
-        if self.rows == 1 and query.shape[2] > 1 and not layer.softcap and layer.sinks is None:
-            # A prefill has nothing to share, and torch's kernel spares it the matrix of scores.
-            keys, values = (torch.cat([a[None], b], 2) for a, b in zip(shared, own, strict=True))
-            return scaled_dot_product_attention(
-                query, keys, values, mask, scale=layer.scale, enable_gqa=True
-            )
+        if self.rows == 1 and query.shape[2] > 1 and not layer.softcap:
+            keys, values = (torch.cat([a, b[0]], 1) for a, b in zip(shared, own, strict=True))
+            return _attend_alone(query, keys, values, mask, layer)
         return _attend_shared(query, shared, own, mask, layer)
 
     def _mask(self, window: int | None) -> Tensor:
@@ -78,6 +78,24 @@ class Segment:
             unseen = (distance < 0) | (distance >= window) if window else distance < 0
             self._masks[window] = torch.where(unseen, -torch.inf, 0).to(self._own[0].dtype)
         return self._masks[window]
+
+
+def _attend_alone(
+    query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, layer: Layer
+) -> Tensor:
+    """A prefill has nothing to share, and torch's fused kernels spare it the matrix of scores."""
+    size = values.shape[-1]
+    if layer.sinks is not None:
+        # A sink is one more key, of no value, that queries meet in a dimension of its own.
+        query, mask = pad(query, (0, 8)), pad(mask, (0, 1))  # The kernels take multiples of 8.
+        keys, values = pad(keys, (0, 8, 0, 1)), pad(values, (0, 8, 0, 1))
+        query[..., -1], keys[:, -1, -1] = layer.sinks[:, None] / layer.scale, 1
+    # Views in place of `enable_gqa`, which CUDA's kernel for masks does not take.
+    query = query[0].unflatten(0, (len(keys), -1))
+    keys, values = (each[:, None].expand(-1, query.shape[1], -1, -1) for each in (keys, values))
+    with sdpa_kernel(_KERNELS):
+        output = scaled_dot_product_attention(query, keys, values, mask, scale=layer.scale)
+    return output.flatten(0, 1)[None, ..., :size]
 
 
 def _attend_shared(
