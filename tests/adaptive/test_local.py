@@ -17,16 +17,17 @@ from agentttc.probes.files import build, load_probe
 from agentttc.probes.modules import DecodeStep, Position
 from tests.adaptive import agreement, live
 from tests.adaptive.made_up import random_probe
-from tests.local.tiny import tiny_engine, tiny_module
+from tests.local.tiny import DEVICES, tiny_engine, tiny_module
 from tests.rig.replies import fenced
 
 
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("kind", agreement.KINDS)
 @torch.no_grad()
-def test_signals_are_those_of_a_plain_forward_pass(kind, tmp_path, monkeypatch):
+def test_signals_are_those_of_a_plain_forward_pass(kind, device, tmp_path, monkeypatch):
     monkeypatch.setattr(sequence, "MAX_STEPS", 4)  # So that the replies outgrow it.
     readout, request = agreement.readout_of(kind, tmp_path, "llama", 32), agreement.greedy(30)
-    engine = tiny_engine()
+    engine = tiny_engine(device=device)
     draft, *others = asyncio.run(agreement.every_way(engine, readout, request))
     for found in others:
         agreement.assert_same(found, draft, readout)

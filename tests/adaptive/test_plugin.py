@@ -30,7 +30,7 @@ HIDDEN_SIZE = 576
 
 @pytest.fixture(scope="module")
 def local():
-    engine = asyncio.run(load(MODEL, LocalSettings()))
+    engine = asyncio.run(load(MODEL, LocalSettings(dtype="float32")))
     engine.tokenizer = AutoTokenizer.from_pretrained(HOME / "tokenizer")
     return engine
 

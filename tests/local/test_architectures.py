@@ -9,7 +9,15 @@ from agentttc.engines.local.engine import LocalEngine
 from agentttc.engines.local.model import Model
 from agentttc.engines.local.settings import LocalSettings
 from agentttc.errors import CapabilityError
-from tests.local.tiny import ask, byte_tokenizer, decode, stock_confidence, tiny_engine, tiny_module
+from tests.local.tiny import (
+    DEVICES,
+    ask,
+    byte_tokenizer,
+    decode,
+    stock_confidence,
+    tiny_engine,
+    tiny_module,
+)
 
 MIXED = {"sliding_window": 9, "layer_types": ["sliding_attention", "full_attention"]}
 EXPERTS = {"num_experts_per_tok": 2, "moe_intermediate_size": 16}
@@ -43,9 +51,11 @@ REFUSED = {
 }
 
 
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("kind", SERVED)
-def test_matches_transformers(kind):
-    engine, stock = tiny_engine(kind, **SERVED[kind]), tiny_module(kind, **SERVED[kind])
+def test_matches_transformers(kind, device):
+    engine = tiny_engine(kind, device=device, **SERVED[kind])
+    stock = tiny_module(kind, **SERVED[kind])
 
     async def run():
         # Two prompts in one batch; rows of unequal length; a prompt of several chunks.
@@ -73,8 +83,10 @@ def test_context_ends_where_longrope_would_change_cached_keys():
     assert engine.model.context_length == 64
 
 
-def test_half_precision_stays_close():
-    model = Model("tiny", tiny_module().to(torch.bfloat16))
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_half_precision_stays_close(dtype, device):
+    model = Model("tiny", tiny_module().to(device, dtype))
     engine = LocalEngine("tiny", model, byte_tokenizer(), LocalSettings())
     prefix = asyncio.run(engine.open(ask()))
     tokens = asyncio.run(decode(prefix))

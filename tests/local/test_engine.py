@@ -11,12 +11,20 @@ from agentttc.engines.base import Extension, Readout
 from agentttc.engines.local import batch
 from agentttc.engines.local.settings import LocalSettings
 from agentttc.errors import CapabilityError, EngineError, RequestRejectedError, SetupError
-from tests.local.tiny import READOUT, ask, decode, stock_confidence, tiny_engine, tiny_module
+from tests.local.tiny import (
+    DEVICES,
+    READOUT,
+    ask,
+    decode,
+    stock_confidence,
+    tiny_engine,
+    tiny_module,
+)
 
 
-@pytest.fixture
-def engine():
-    return tiny_engine()
+@pytest.fixture(params=DEVICES)
+def engine(request):
+    return tiny_engine(device=request.param)
 
 
 @pytest.fixture
