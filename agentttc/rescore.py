@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import yaml
 from pydantic import BaseModel, StrictBool, ValidationError
 
-from agentttc.config import TTCConfig, explained, merge
+from agentttc.config import TTCConfig, explained, merge, preset_names
 from agentttc.engines.connect import Replica
 from agentttc.engines.recorded import BOUNDARY, NO_ACTION, NO_FORK, NO_THOUGHT, RecordedEngine
 from agentttc.errors import ConfigError, InputError
@@ -179,9 +179,21 @@ def changes_from(strategy: str | None, assignments: Sequence[str]) -> dict[str, 
         for key in reversed(keys):
             value = {key: value}
         changes = merge(changes, value)
-    if not isinstance(named(changes.get("strategy", {})), dict):
+    if not isinstance(section := named(changes.get("strategy", {})), dict):
         raise ConfigError("--set strategy: give a name, or settings such as strategy.alpha=2")
+    if "name" in section:
+        _check_strategy(section["name"])
     return changes
+
+
+def _check_strategy(name: Any) -> None:
+    kinds = get_args(TTCConfig.model_fields["strategy"].annotation)
+    if name in (names := [kind.model_fields["name"].default for kind in kinds]):
+        return
+    problem = f"no strategy is named {name!r}"
+    if name in preset_names():
+        problem = f"{name} is a preset, not a strategy, so give its settings with --set"
+    raise ConfigError(f"{problem}; the strategies are {', '.join(names)}")
 
 
 class _Label(BaseModel):

@@ -4,6 +4,7 @@ import importlib
 import logging
 import pkgutil
 import sys
+from typing import Annotated
 
 import typer
 
@@ -30,10 +31,26 @@ _EXTRAS_WITH_MINI = {"demo": "mini,local"} | dict.fromkeys(
 )
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"agentttc {version('agentttc')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Test-time compute for coding agents."""
+
+
 def build_app(arguments: list[str]) -> typer.Typer:
     # Tracebacks must not show locals: they hold API keys.
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-    app.callback(help="Test-time compute for coding agents.")(lambda: None)
+    app.callback()(_root)
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     for name in [name for name in names if [name] == arguments[:1]] or names:
         command = importlib.import_module(f"{commands.__name__}.{name}").command

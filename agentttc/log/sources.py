@@ -2,9 +2,19 @@
 
 from pathlib import Path
 
+from agentttc.config import default_log
 from agentttc.errors import LogError
 
 _LOG_NAME = "selections.jsonl"
+
+
+def or_default(path: Path | None) -> Path:
+    if path is None and not (path := default_log()).exists():
+        raise LogError(
+            f"no agent has written the default log yet ({path}); name a log or a run's folder, "
+            "or make a log with `agentttc demo --log FILE`"
+        )
+    return path
 
 
 def logs_in(path: Path) -> list[Path]:

@@ -1,4 +1,5 @@
 import json
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -117,3 +118,16 @@ def test_one_step_is_found_without_parsing_the_others(tmp_path, record):
         json.loads(agentttc("view", log, "--step", record.id, "--json").stdout)["id"] == record.id
     )
     assert "has no record" in agentttc("view", log, "--step", "e" * 32).error
+
+
+@pytest.mark.parametrize("command", ["view", "rescore"])
+def test_with_no_argument_the_default_log_is_read(tmp_path, monkeypatch, record, command):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    assert "no agent has written the default log yet" in agentttc(command).error
+    save(tmp_path / "agentttc" / "selections.jsonl", record)
+    done = agentttc(command)
+    assert done.stdout and not done.error
+
+
+def test_the_version_is_the_installed_one():
+    assert agentttc("--version").stdout == f"agentttc {version('agentttc')}\n"

@@ -83,7 +83,8 @@ def test_it_says_what_a_log_lacks(tmp_path, options, says):
 @pytest.mark.parametrize(
     ("options", "says"),
     [
-        (["--strategy", "best"], "consilience"),
+        (["--strategy", "best"], "best is a preset, not a strategy"),
+        (["--strategy", "votes"], "no strategy is named 'votes'; the strategies are consilience"),
         (["--set", "strategy.alfa=2"], "did you mean 'alpha'"),
         (["--set", "filter=same-kind"], "can change only"),
         (["--set", "strategy=3"], "give a name"),

@@ -13,7 +13,12 @@ if TYPE_CHECKING:
 
 
 def command(
-    log: Annotated[Path, typer.Argument(metavar="LOG_OR_RUN", help="A log, or a run's folder.")],
+    log: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[LOG_OR_RUN]", help="A log, or a run's folder.", show_default="the default log"
+        ),
+    ] = None,
     strategy: Annotated[
         list[str] | None,
         Option(help="Repeat it, or use commas, to compare several.", show_default="the logged one"),
@@ -29,9 +34,10 @@ def command(
 ) -> None:
     """Replay logged pools under another strategy or other settings. It needs no model."""
     from agentttc.log.reader import read_log
-    from agentttc.log.sources import logs_in
+    from agentttc.log.sources import logs_in, or_default
     from agentttc.rescore import changes_from, read_labels, rescore
 
+    log = or_default(log)
     names = [name.strip() for each in strategy or [""] for name in each.split(",")]
     variants = {name or "as logged": changes_from(name, assignments or []) for name in names}
     records = (record for path in logs_in(log) for record in read_log(path))

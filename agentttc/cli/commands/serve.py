@@ -12,7 +12,8 @@ def command(
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8100,
     host: Annotated[str, Option(help="Any but loopback needs --api-key.")] = "127.0.0.1",
     config: Annotated[
-        str | None, Option(help="A preset, or a YAML file with `ttc` and `proxy` sections.")
+        str | None,
+        Option("--config", "-c", help="A preset, or a YAML file with `ttc` and `proxy` sections."),
     ] = None,
     log: Annotated[Path | None, Option(help="The selection log.", show_default="ttc.log")] = None,
     api_key: Annotated[

@@ -25,12 +25,12 @@ def command(
     as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
 ) -> None:
     """See why each step was chosen: one HTML page that works offline, and a summary."""
-    from agentttc.config import default_log
+    from agentttc.log.sources import or_default
     from agentttc.view.page import write_page
     from agentttc.view.run import Run
     from agentttc.view.terminal import print_run, print_step
 
-    run = Run(log := log or default_log())
+    run = Run(log := or_default(log))
     if step:
         if not (record := run.find(step)):
             raise InputError(f"{log} has no record {step}; a reply names its own in ttc.record")
