@@ -89,4 +89,5 @@ def _likely_lengths(seen: int, expected: int) -> NDArray[np.int64]:
     """Even quantiles of the lengths that are still possible."""
     longer = 1 / (1 + (seen / expected) ** (1 / _LENGTH_SCALE))
     tail = longer * (np.arange(_LENGTHS) + 0.5) / _LENGTHS
-    return np.ceil(expected * (1 / tail - 1) ** _LENGTH_SCALE).astype(np.int64)
+    lengths: Floats = expected * (1 / tail - 1) ** _LENGTH_SCALE
+    return np.ceil(lengths).astype(np.int64)
