@@ -24,6 +24,8 @@ logger = logging.getLogger(__name__)
 
 _SECTIONS = ("agent", "environment", "model", "run")
 _ADDRESSES = ("base_url", "api_base", "api_key")
+# Two of these are also names in `ttc`, where they mean something else.
+_SAMPLING = ("temperature", "top_p", "top_k", "max_tokens", "seed", "reasoning_effort")
 _OUR_DEFAULTS = {
     "agent": {"cost_limit": 0},
     "environment": {"env": {"BASH_ENV": "/root/.bashrc"}},  # mini sets it for tool calls only.
@@ -79,6 +81,8 @@ def load_setup(
         agent = AgentConfig(**config["agent"]).model_dump(exclude_unset=True)
 
     model_config = (TTCTextModel if text else TTCModel).config_class
+    if misplaced := config["model"].keys() & _SAMPLING:
+        raise ConfigError(f"--config: give {min(misplaced)} as model.model_kwargs.{min(misplaced)}")
     with explained(model_config, "model"):
         checked = model_config(**config["model"] | {"model_name": model})
     found = list(urls) or checked.server_url or []
@@ -138,7 +142,10 @@ def _read_spec(spec: str) -> dict[str, Any]:
     if not isinstance(content, dict) or not all(
         name in _SECTIONS and isinstance(section, dict | None) for name, section in content.items()
     ):
-        raise ConfigError(f"--config {shown} may hold only the sections {', '.join(_SECTIONS)}")
+        raise ConfigError(
+            f"--config {shown} may hold only the sections {', '.join(_SECTIONS)}, "
+            "as in agent.step_limit=100 or model.model_kwargs.temperature=1"
+        )
     return {name: section for name, section in content.items() if section}
 
 

@@ -8,7 +8,7 @@ from agentttc.config import TTCConfig
 from agentttc.engines.connect import server_at
 from agentttc.engines.models import find_model
 from agentttc.engines.server import Endpoint
-from agentttc.errors import EngineError, SetupError
+from agentttc.errors import ConfigError, EngineError, SetupError
 from agentttc.harness.configuration import Setup
 from agentttc.harness.records import Server
 from agentttc.runtime import run_sync
@@ -18,6 +18,8 @@ _QUICK = TTCConfig(n=1, retries=2, timeout=30, log=None)
 
 def try_arm(setup: Setup, ttc: TTCConfig) -> None:
     """One short request to each server, so that what it would refuse is refused now."""
+    if not setup.urls and ttc.engine != "local":
+        raise ConfigError("no server is named; add --base-url, such as http://localhost:8000/v1")
     for url in setup.urls or [""]:  # The local engine has none.
         model = setup.new_model(ttc.model_copy(update={"n": 1}), url or None)
         with suppress(FormatError):

@@ -11,6 +11,7 @@ from agentttc.harness.configuration import load_arms, load_setup
 from agentttc.harness.images import mirrored
 from agentttc.harness.planning import Experiment
 from agentttc.harness.predictions import load_patches
+from agentttc.harness.servers import try_arm
 from agentttc.harness.tasks import Selection, load_tasks
 from tests.harness.kit import GOLD, toy_row, write_lines
 
@@ -140,6 +141,7 @@ def test_both_modes_start_the_task_s_shell_and_have_no_cost_limit(text):
         ("model.ttc.n=3", "--arms"),
         ("model.model_class=litellm", "our model class"),
         ("n=3", "only the sections"),
+        ("model.temperature=1", "as model.model_kwargs.temperature"),
         ("missing.yaml", "neither a file nor"),
         ("environment.environment_class=local", "use docker or apptainer"),
     ],
@@ -147,6 +149,11 @@ def test_both_modes_start_the_task_s_shell_and_have_no_cost_limit(text):
 def test_a_bad_shared_setting_is_refused(spec, message):
     with pytest.raises(ConfigError, match=message):
         setup_with(spec)
+
+
+def test_a_run_with_no_server_is_told_the_option():
+    with pytest.raises(ConfigError, match="add --base-url"):
+        try_arm(load_setup("m", [], [], False, ""), load_config("baseline"))
 
 
 def test_an_arm_cannot_bring_its_own_limits(tmp_path, caplog):
