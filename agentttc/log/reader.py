@@ -55,7 +55,7 @@ def with_requests(
 
 def _lines(path: str | Path) -> Iterator[tuple[bytes, str]]:
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=2**20) as file:  # A pool is one long line.
             for number, line in enumerate(file, 1):
                 if line := line.removeprefix(codecs.BOM_UTF8).strip():
                     yield line, f"{path}, line {number}"

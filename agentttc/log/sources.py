@@ -9,7 +9,9 @@ _LOG_NAME = "selections.jsonl"
 
 
 def or_default(path: Path | None) -> Path:
-    if path is None and not (path := default_log()).exists():
+    if path:
+        return path
+    if not (path := default_log()).exists():
         raise LogError(
             f"no agent has written the default log yet ({path}); name a log or a run's folder, "
             "or make a log with `agentttc demo --log FILE`"

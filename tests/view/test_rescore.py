@@ -131,6 +131,11 @@ def test_changes_and_accuracy_on_real_pools_match_a_direct_count(tmp_path):
     assert f"correct         {expected['new']} of 12" in agentttc("rescore", log, *options).stdout
 
 
+def test_a_replay_is_headed_by_what_was_changed(tmp_path):
+    log = save(tmp_path / "log.jsonl", live(traces(1), strategy=WHOLE))
+    assert agentttc("rescore", log, "--set", "n=3").stdout.startswith("as logged, but with n=3:")
+
+
 def test_gambit_replays_only_the_forks_that_were_made(tmp_path):
     record = gambit_step(tmp_path)
     assert any(candidate.parent for candidate in record.pool.candidates)

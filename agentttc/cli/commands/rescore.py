@@ -45,16 +45,18 @@ def command(
     if not comparisons[0].pools:
         raise LogError(f"{log} has no fan-out to replay; record a run in which the agent edits")
     for comparison in comparisons:
-        typer.echo(json.dumps(vars(comparison)) if as_json else _describe(comparison, bool(labels)))
+        text = _describe(comparison, assignments or [], bool(labels))
+        typer.echo(json.dumps(vars(comparison)) if as_json else text)
     if useless := [comparison.name for comparison in comparisons if not comparison.replayed]:
         raise LogError(f"no pool could be replayed for {', '.join(useless)}")
 
 
-def _describe(result: "Comparison", with_labels: bool) -> str:
+def _describe(result: "Comparison", assignments: list[str], with_labels: bool) -> str:
     def share(count: int, total: int) -> str:
         return f"{count} of {total} ({count / total:.0%})"
 
-    lines = [f"{result.name}: replayed {result.replayed} of {result.pools} pools"]
+    but = f", but with {' '.join(assignments)}" if assignments else ""
+    lines = [f"{result.name}{but}: replayed {result.replayed} of {result.pools} pools"]
     if result.replayed:
         lines += [
             f"winner changes  {share(result.winner_changed, result.replayed)}",
