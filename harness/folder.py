@@ -55,6 +55,9 @@ class RunFolder:
     def patch(self, arm: str, episode: Episode) -> str:
         return (self._folder_of(arm, episode) / PATCH_FILE).read_bytes().decode()
 
+    def log(self, arm: str, episode: Episode) -> Path:
+        return self._folder_of(arm, episode) / LOG_FILE
+
     def write_predictions(self, arm: str, repeat: int, model: str) -> None:
         """Complete an arm's repeat as `mini-extra swebench` would have left it."""
         finished = [episode for episode in self.episodes(arm, repeat) if not episode.failure]

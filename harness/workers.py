@@ -14,7 +14,7 @@ from itertools import islice
 from typing import Any, Generic, TypeVar
 from urllib.parse import urlsplit
 
-from agentttc.errors import ConfigError, SetupError, TTCError
+from agentttc.errors import ConfigError, SetupError, TTCError, describe
 
 T = TypeVar("T")
 Key = TypeVar("Key")
@@ -37,9 +37,7 @@ class Failure:
 
     @classmethod
     def of(cls, error: Exception) -> "Failure":
-        return cls(
-            str(error) if isinstance(error, TTCError) else f"{type(error).__name__}: {error}"
-        )
+        return cls(describe(error))
 
 
 class Workers:

@@ -128,14 +128,14 @@ def _read(path: Path) -> Iterator["Rollouts"]:
     if not path.is_dir():
         yield from read_pools(path)
         return
-    from agentttc.harness.folder import LOG_FILE, RunFolder
+    from agentttc.harness.folder import RunFolder
 
     run = RunFolder(path)
     if not (plan := run.plan()):
         raise InputError(f"{path} is not a run folder; give the --out of `agentttc run`")
     for arm in plan.arms:
         for episode in run.episodes(arm):
-            log = path / "arms" / arm / str(episode.repeat) / episode.task / LOG_FILE
+            log = run.log(arm, episode)
             if episode.verdict and not (episode.failure or episode.needs_grading) and log.exists():
                 yield from read_episode(log, episode.task, episode.verdict.status == "resolved")
 
