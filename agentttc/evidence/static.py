@@ -15,6 +15,10 @@ logger = logging.getLogger(__name__)
 
 # In arithmetic, `<<` starts no here-document.
 _SHIFT = re.compile(r"(?:\(\(|\$\[|\$\{)[^\n]{0,200}<<")
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*+"|(?<!\S)#[^\n]*""", re.DOTALL)
+_BARE_CALL = re.compile(r"\w\((?!\s*\))")
+# Within these, brackets and operators follow other rules.
+_OWN_GRAMMAR = re.compile(r"\[\[|\(\(|\$[{('\[]|`")
 
 
 def flaw_in(actions: Sequence[Action], trigger: Edits) -> str | None:
@@ -56,10 +60,21 @@ def _shell_flaw(command: str) -> str | None:
     unclosed = [tag for tag in lacking if tag.isidentifier()]
     if unclosed and not _SHIFT.search(command):
         return f"its here-document never reaches {unclosed[0]}"
-    # Each reading stumbles on some valid commands, so both must object.
-    if script.broken and syntax.parse_as_it_is(command).has_error:
-        return "its shell syntax is wrong"
-    return None
+    # The grammar also stumbles on valid commands, so it takes a mistake that we can name.
+    if not (script.broken and syntax.parse_as_it_is(command).has_error):
+        return None
+    if script.closers:
+        return f"its shell syntax lacks a closing {script.closers[0]}"
+    text = "\n".join(map(syntax.text_of, script.roots))
+    bare = _QUOTED.sub("_", text)
+    for opener, closer in ("then", "fi"), ("do", "done"):
+        if re.search(rf"[;\n]\s*{opener}\s", bare) and not re.search(rf"\b{closer}\b", command):
+            return f"its shell syntax lacks `{closer}`"
+    if _OWN_GRAMMAR.search(text):
+        return None
+    if re.search(r"\n[ \t]*(?:&&|\|\|)", bare):
+        return "its shell syntax starts a line with && or ||"
+    return "its shell syntax has a bracket outside quotes" if _BARE_CALL.search(bare) else None
 
 
 def _python_flaw(name: str, text: str) -> str | None:

@@ -26,6 +26,8 @@ def flaw(command):
     [
         ("sed -i 's/it's/its/' app.py", "shell syntax"),
         ("if true; then sed -i s/a/b/ app.py", "shell syntax"),
+        ("sed -i 's/x/'f(x)'/' app.py", "shell syntax"),
+        (writes(FIXED) + "\n&& pytest", "starts a line"),
         ("cat > app.py <<'EOF'\nx = 1", "never reaches EOF"),
         ("cat > app.py <<EOF\nx = 1\nEOF && python app.py", "never reaches EOF"),
         ("cat > app.py <<EOF\nx = 1\n  EOF", "never reaches EOF"),
@@ -48,6 +50,7 @@ def test_broken(command, said):
     "command",
     [
         writes(FIXED),
+        "exec 3<>app.py; rm !(a|b)",  # The grammar reads neither.
         writes(FIXED).replace("\n", "\r\n"),
         writes("\ufeff" + FIXED),
         writes('type Pair[T] = tuple[T, T]\nprint(f"{\'a\' + "b"}")\n'),  # A later Python.

@@ -40,6 +40,8 @@ class Script(NamedTuple):
     roots: list[Node]
     heredocs: list[Heredoc]
     broken: bool
+    closers: str
+    """The quotes and brackets that it leaves open."""
 
 
 def parse(command: str) -> Script:
@@ -47,7 +49,7 @@ def parse(command: str) -> Script:
     parts[-1] += closers
     sources = (part.replace("<<", _SHIFT).encode(errors="replace") for part in parts)
     roots = [Parser(_BASH).parse(source).root_node for source in sources]
-    return Script(roots, heredocs, bool(closers) or roots[-1].has_error)
+    return Script(roots, heredocs, bool(closers) or roots[-1].has_error, closers)
 
 
 def parse_as_it_is(command: str) -> Node:
