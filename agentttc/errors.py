@@ -24,6 +24,9 @@ class LogError(TTCError):
 class EngineError(TTCError):
     """The model could not give a reply. `status` and `body` are the server's, if it answered."""
 
+    # The server's Retry-After header.
+    retry_after: str | None = None
+
     def __init__(self, message: str, status: int | None = None, body: bytes = b"") -> None:
         super().__init__(message)
         self.status = status

@@ -44,7 +44,8 @@ def error_response(error: Exception, secrets: Sequence[str] = ()) -> Response:
     if isinstance(error, EngineError) and error.status and 400 <= error.status < 600:
         body = scrub(error.body.decode(errors="replace"), secrets).strip()
         media_type = "application/json" if body.startswith("{") else "text/plain"
-        return Response(body, error.status, media_type=media_type)
+        headers = {"Retry-After": error.retry_after} if error.retry_after else None
+        return Response(body, error.status, headers, media_type)
     refusal = _as_refusal(error)
     content = orjson.dumps({"error": refusal.fields})
     return Response(content, refusal.status, _HEADERS.get(refusal.status), "application/json")

@@ -148,7 +148,9 @@ class Server:
                 allow_redirects=False,  # A redirect would carry custom key headers elsewhere.
             ) as response:
                 if response.status >= 300:
-                    raise self._error(response.status, await response.read())
+                    failure = self._error(response.status, await response.read())
+                    failure.retry_after = response.headers.get("Retry-After")
+                    raise failure
                 yield response
         except TimeoutError:
             raise ServerUnavailableError(

@@ -7,6 +7,7 @@ from http.client import HTTPConnection
 import httpx
 import openai
 import pytest
+from aiohttp import web
 
 from tests.proxy.kit import BASH, until
 from tests.proxy.replies import BEST, edits
@@ -116,6 +117,16 @@ def test_an_upstream_error_keeps_its_status_and_body(proxy, upstream, status, st
     assert answer.status_code == status
     assert answer.json() == {"error": {"message": "no, thank you", "code": status}}
     assert [record.outcome for record in proxy.records()] == ["error"]
+
+
+@pytest.mark.parametrize("fields", [{}, {"stream": True}, {"n": 2}])
+def test_an_upstream_that_asks_for_a_wait_is_heard(proxy, upstream, fields):
+    def refuse(body):
+        raise web.HTTPTooManyRequests(headers={"Retry-After": "17"})
+
+    upstream.answer = refuse
+    answer = post(proxy, **fields)
+    assert (answer.status_code, answer.headers["Retry-After"]) == (429, "17")
 
 
 def test_a_model_that_the_upstream_does_not_list_is_never_passed_through(proxy):
