@@ -7,7 +7,6 @@ from typing import NoReturn
 
 from agentttc.actions import Action, Message
 from agentttc.engines.base import (
-    STREAM_INTERVAL,
     Capabilities,
     ChatRequest,
     Draft,
@@ -70,8 +69,8 @@ class RecordedEngine:
         if halts and thought is not None:
             end = thought + 1
         # In short stretches, so that candidates advance side by side as they do on a server.
-        for position in range(start, end, STREAM_INTERVAL):
-            stop = min(position + STREAM_INTERVAL, end)
+        for position in range(start, end, extension.interval):
+            stop = min(position + extension.interval, end)
             self._progress += 1
             yield _stretch(record, position, stop, with_signals=bool(extension.readout))
             await asyncio.sleep(0)
