@@ -12,7 +12,7 @@ from agentttc.engines.connect import Replica
 from agentttc.errors import describe
 from agentttc.evidence.base import Case
 from agentttc.evidence.findings import Gathering
-from agentttc.evidence.ranking import by_evidence, finalists_of
+from agentttc.evidence.ranking import by_evidence, finalists_of, last_resort
 from agentttc.evidence.review import review
 from agentttc.evidence.sandbox import Workspace
 from agentttc.evidence.static import flaw_in
@@ -110,7 +110,7 @@ class Fanout:
             self._workspace,
         )
         self.gatherings = await review(self.case)
-        return by_evidence(self.case.finalists)
+        return by_evidence(self.case.finalists) or last_resort(self.case.finalists)
 
     def _first_candidate(self, draft: Draft) -> tuple[Candidate, Boundary]:
         tokens = draft.tokens()
@@ -144,7 +144,9 @@ class Fanout:
         _settle(candidate, await self._objection_to(candidate) or self._flaw_in(candidate))
 
     def _flaw_in(self, candidate: Candidate) -> str | None:
-        flaw = self._config.evidence.static and flaw_in(candidate.actions, self._edits)
+        flaw = self._config.evidence.static and flaw_in(
+            candidate.actions, self._edits, self.history
+        )
         return f"static check: {flaw}" if flaw else None
 
     async def _objection_to(self, candidate: Candidate) -> str | None:

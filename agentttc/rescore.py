@@ -14,7 +14,7 @@ from agentttc.config import TTCConfig, explained, merge, preset_names
 from agentttc.engines.connect import Replica
 from agentttc.engines.recorded import BOUNDARY, NO_ACTION, NO_FORK, NO_THOUGHT, RecordedEngine
 from agentttc.errors import ConfigError, InputError
-from agentttc.evidence.ranking import by_evidence, finalists_of
+from agentttc.evidence.ranking import by_evidence, finalists_of, last_resort
 from agentttc.evidence.replay import restore_findings
 from agentttc.log.records import PoolRecord, StepRecord
 from agentttc.pool import Candidate, Pool, scope_for
@@ -129,7 +129,7 @@ async def replay(logged: PoolRecord, changes: dict[str, Any]) -> Choice:
         finalists = finalists_of(pool, ranked)
         if lack := restore_findings(finalists, logged, config.evidence):
             raise LackError(f"{lack}; evidence cannot be gathered again, so add --set evidence=[]")
-        ranked = by_evidence(finalists)
+        ranked = by_evidence(finalists) or last_resort(finalists)
     return Choice(ranked[0].index if ranked else 0, decoded)
 
 

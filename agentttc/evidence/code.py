@@ -3,6 +3,7 @@
 import ast
 import builtins
 import json
+import posixpath
 import re
 import symtable
 import tomllib
@@ -14,6 +15,7 @@ import tree_sitter_python
 from tree_sitter import Language, Parser
 
 from agentttc.evidence.spelling import FUNCTIONS, is_docstring, normal_form
+from agentttc.trigger import names
 from agentttc.trigger.parse.python_source import FILENAME
 
 _PYTHON = Language(tree_sitter_python.language())
@@ -42,6 +44,12 @@ def read(path: str, content: bytes) -> Reading:
     except _PARSE_ERRORS as failure:
         error = say(failure)
     return Reading(tuple(line.rstrip() for line in text.splitlines() if line.strip()), error)
+
+
+def must_compile(path: str) -> bool:
+    """Python, but for the samples beside a project's tests, which may be broken on purpose."""
+    is_sample = names.is_test(path) and "test" not in posixpath.basename(path)
+    return path.endswith(".py") and not is_sample
 
 
 def python_flaw(text: str) -> SyntaxError | None:

@@ -37,14 +37,14 @@ def _annotate(equals: list[Candidate], trial: Trial, case: Case, reader: Reader)
     changes = _project_changes(equals[0], trial, case)
     run = DryRun(exit_code=0, seconds=trial.seconds)
     run.changed = [change.path for change in changes[:_PATHS_LOGGED]]
+    breakage = next(filter(None, (_breakage(change, reader) for change in changes)), "")
+    run.sound = bool(changes) and not breakage
     if failure := next((result for result in trial.results if result.exit_code != 0), None):
         run.exit_code, run.output = failure.exit_code, failure.output[-_OUTPUT_LOGGED:]
         timed_out = failure.exit_code is None
         run.objection = "timed out" if timed_out else f"failed with exit code {failure.exit_code}"
-    elif not changes:
-        run.objection = "changes no file of the project"
-    else:
-        run.objection = next(filter(None, (_breakage(c, reader) for c in changes)), "")
+    elif not run.sound:
+        run.objection = breakage or "changes no file of the project"
     effect = None if run.objection else reader.observed(changes)
     for candidate in equals:
         candidate.findings.dry_run, candidate.findings.effect = run, effect
@@ -59,12 +59,17 @@ def _project_changes(candidate: Candidate, trial: Trial, case: Case) -> list[Cha
 
 
 def _breakage(change: Change, reader: Reader) -> str:
-    if change.after is None or not (error := reader.read(change.path, change.after).error):
+    path, before, after = change
+    if after is None:
         return ""
-    if change.before is not None and reader.read(change.path, change.before).error:
+    if path.endswith(".py"):
+        flaw = code.python_flaw(after.decode(errors="replace"))
+        if not flaw or not (before or code.must_compile(path)):
+            return ""
+        was_broken = before and code.python_flaw(before.decode(errors="replace"))
+        return "" if was_broken else f"breaks {path}: {code.say(flaw)}"
+    # Nothing shows that a new file is meant to be strict JSON, say.
+    if before is None or reader.read(path, before).error:
         return ""
-    if change.path.endswith(".py"):
-        is_broken = bool(code.python_flaw(change.after.decode(errors="replace")))
-    else:  # Nothing shows that a new file is meant to be strict JSON, say.
-        is_broken = change.before is not None
-    return f"breaks {change.path}: {error}" if is_broken else ""
+    error = reader.read(path, after).error
+    return error and f"breaks {path}: {error}"

@@ -9,6 +9,8 @@ class DryRun(BaseModel):
     seconds: float
     # The project's files that it changed.
     changed: list[str] = []
+    # Whether it changed some and broke none, however it then ended.
+    sound: bool = False
     # How a failure's output ended.
     output: str = ""
     # Why the candidate is rejected, if it is.

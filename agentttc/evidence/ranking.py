@@ -18,6 +18,15 @@ def by_evidence(finalists: Sequence[Candidate]) -> list[Candidate]:
     return preferred + [c for c in ranked if c not in preferred]
 
 
+def last_resort(finalists: Sequence[Candidate]) -> list[Candidate]:
+    """Where all were rejected, the draft stands unless only others left a sound edit behind.
+
+    They may all end with a test that fails for another reason.
+    """
+    sound = [c for c in finalists if c.findings.dry_run and c.findings.dry_run.sound]
+    return [c for c in sound if not c.index] or sound
+
+
 def pair_to_judge(finalists: Sequence[Candidate]) -> list[Candidate]:
     """The best finalists of the two best effects; none if a check has told them apart."""
     best: dict[object, Candidate] = {}

@@ -47,6 +47,8 @@ class _Respelling(ast.NodeTransformer):
 def _number_locals(nodes: list[ast.AST]) -> None:
     kept = {node.arg for node in nodes if isinstance(node, ast.arg)}
     kept |= {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+    for owner in (node for node in nodes if isinstance(node, ast.ClassDef)):
+        kept |= {node.id for node in ast.walk(owner) if isinstance(node, ast.Name)}
     uses = [node for node in nodes if isinstance(node, ast.Name) and node.id not in kept]
     assigned = dict.fromkeys(use.id for use in uses if isinstance(use.ctx, ast.Store))
     numbers = {name: f"_local{number}" for number, name in enumerate(assigned)}

@@ -1,27 +1,31 @@
 """Static checks: what is surely broken in an action's text. Nothing is run."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from agentttc.actions import Action
 from agentttc.evidence import code
 from agentttc.evidence.diffs import diff_flaw
 from agentttc.evidence.shell import shell_flaw
-from agentttc.trigger import Edits
+from agentttc.trigger import Edits, names
 from agentttc.trigger.parse import UNKNOWN, Effects
 
 logger = logging.getLogger(__name__)
 
 
-def flaw_in(actions: Sequence[Action], trigger: Edits) -> str | None:
+def flaw_in(
+    actions: Sequence[Action], trigger: Edits, history: Iterable[Action] = ()
+) -> str | None:
     try:
-        return next(filter(None, (f for action in actions for f in _flaws(action, trigger))), None)
+        owned = trigger.judge(actions, history).paths
+        flaws = (flaw for action in actions for flaw in _flaws(action, trigger, owned))
+        return next(filter(None, flaws), None)
     except Exception as error:  # What we cannot read is not surely broken.
         logger.warning("the static checks could not read an action: %r", error)
         return None
 
 
-def _flaws(action: Action, trigger: Edits) -> Iterator[str | None]:
+def _flaws(action: Action, trigger: Edits, owned: Sequence[str]) -> Iterator[str | None]:
     effects = trigger.effects_of(action)
     if effects.trouble:
         return
@@ -34,8 +38,11 @@ def _flaws(action: Action, trigger: Edits) -> Iterator[str | None]:
             yield _python_flaw("its inline Python", text)
         else:
             yield diff_flaw(program, text, options)
+    scripts = effects.ran | {write.script for write in effects.planned}
     for path, text in effects.whole_files().items():
-        if path.endswith(".py") and not _depends_on_shell(text, effects):
+        # Any other file may be a fragment to splice in.
+        is_whole = path in scripts or names.relative(path, trigger.roots) in owned
+        if is_whole and code.must_compile(path) and not _depends_on_shell(text, effects):
             yield _python_flaw(path, text)
 
 

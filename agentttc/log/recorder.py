@@ -132,6 +132,8 @@ class Recorder:
 
     def _merits(self, winner: Candidate, pool: Pool) -> str:
         if winner.state != "passed" or winner.findings.objection:
+            if winner.index:
+                return "no candidate passed, but this one left a sound edit behind"
             return "no candidate passed, so the draft stands"
         why = f"{self._config.strategy.name} ranked it first of those that passed"
         if found := winner.findings.summary():

@@ -81,6 +81,9 @@ def read_episode(log: Path, task: str, resolved: bool) -> Iterator[Rollouts]:
     for record, request in with_requests(read_log(log)):
         pool = record.pool
         if request and pool and pool.winner is not None:
-            ids = pool.candidates[pool.winner].token_ids
-            if ids:  # Not every server reports them.
-                yield Rollouts(task, request, [Reply(ids, resolved)])
+            winner = pool.candidates[pool.winner]
+            if winner.token_ids:  # Not every server reports them.
+                # A note means that it was rejected, and ran only because nothing passed.
+                yield Rollouts(
+                    task, request, [Reply(winner.token_ids, resolved and not winner.note)]
+                )

@@ -72,6 +72,11 @@ def test_doubts(after, doubt):
     assert effect(after).doubt.endswith(doubt)
 
 
+def test_the_attributes_of_a_local_class_are_no_local_variables():
+    local = "def make():\n    class Meta:\n        ordering = 1\n    return Meta\n"
+    assert effect(local).id != effect(local.replace("ordering", "order")).id
+
+
 def test_other_kinds_of_file():
     def of(after, path):
         return effect(after, "{}", path).id

@@ -46,6 +46,23 @@ def test_a_dry_run_rejects_what_fails_changes_nothing_or_breaks_a_file():
     assert pick([FAILS, writes(BUGGY)], ["dry_run"]).pool.why.endswith("the draft stands")
 
 
+def test_a_file_must_compile_and_not_only_parse():
+    dedented = writes("def add(a, b):\n    pass\nreturn a + b\n")
+    assert "'return' outside function" in notes(pick([dedented, writes(FIXED)], ["dry_run"]))[0]
+
+
+def test_where_all_fail_a_sound_edit_beats_a_draft_that_made_none():
+    class EndsWithAFailingTest(MadeUp):
+        def _trial(self, script):
+            return super()._trial(script)._replace(results=[Result(script[0], 1, "1 failed")])
+
+    def winner(draft):
+        commands = [draft, writes("def add(\n"), writes(FIXED)]
+        return pick(commands, ["dry_run"], EndsWithAFailingTest()).pool.winner
+
+    assert (winner(FAILS), winner(writes(WRONG))) == (2, 0)
+
+
 def test_scratch_files_are_no_effect_unless_they_hold_the_fix():
     script = writes("open('src/app.py', 'a').write('x = 1')\n", "/tmp/fix.py")
     left_over = [Change("/tmp/fix.py", None, b"x"), Change("/testbed/debug.py", None, b"x")]

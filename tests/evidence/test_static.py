@@ -33,7 +33,8 @@ def flaw(command):
         ("cat > app.py <<EOF\nx = 1\n  EOF", "never reaches EOF"),
         (writes("def f(:\n    pass\n"), "app.py does not compile"),
         (writes("def f():\nreturn 1\n"), "line 2"),
-        (writes("return 1\n"), "outside function"),
+        (writes("return 1\n", "src/a.py"), "outside function"),
+        (writes("open('src/a.py', 'w').write(\n", "/tmp/fix.py"), "/tmp/fix.py does not"),
         ("python - <<'PY'\nopen('app.py', 'w').write('x\nPY", "inline Python"),
         ('python3 -c "for x in: print(x)"', "inline Python"),
         (f"git apply <<'E'\n{HEAD}@@ -1,3 +1,3 @@\n-a\n+b\nE", "not as long"),
@@ -56,6 +57,8 @@ def test_broken(command, said):
         writes('type Pair[T] = tuple[T, T]\nprint(f"{\'a\' + "b"}")\n'),  # A later Python.
         writes("print 'an older one'\n"),
         writes("def f(:\n", "notes.txt"),
+        writes("def f(:\n", "tests/samples/broken.py"),
+        writes("    def f(self): ...\n", "/tmp/new.py") + "\nsed -i '9r /tmp/new.py' src/a.py",
         "cat >> app.py <<'EOF'\n        return 1\nEOF",
         "cat > app.py <<EOF\nx = $(date +%s)\nEOF",
         "cat > app.py <<-EOF\n\tx = 1\n\tEOF",
