@@ -59,10 +59,11 @@ def _doubts(path: str, old: code.Reading, new: code.Reading) -> list[str]:
     if old.error or new.error:
         return []
     undefined = sorted(new.undefined - old.undefined)
-    lost = sorted(old.defined - new.defined)
-    return [f"{path} uses {name}, which it does not define" for name in undefined] + [
-        f"{path} no longer defines {name}" for name in lost
-    ]
+    doubts = [f"{path} uses {name}, which it does not define" for name in undefined]
+    # A fix may well remove a method. Losing most of them is a file overwritten with a part of it.
+    if len(lost := old.defined - new.defined) > len(old.defined) / 2:
+        doubts.append(f"{path} loses most of its definitions, such as {min(lost)}")
+    return doubts
 
 
 def _distance(old: Sequence[str], new: Sequence[str]) -> int:

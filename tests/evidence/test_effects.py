@@ -65,11 +65,15 @@ def test_meaning_does(other):
     [
         ("# Reviewed.\n" + OLD, "changes only comments or spelling"),
         (NEW.replace("sum(", "math.fsum("), "uses math, which it does not define"),
-        (NEW.partition("    def clear")[0], "no longer defines Cart.clear"),
+        ("def total(prices):\n    return 1\n", "loses most of its definitions, such as Cart"),
     ],
 )
 def test_doubts(after, doubt):
     assert effect(after).doubt.endswith(doubt)
+
+
+def test_removing_one_method_is_not_doubted():
+    assert not effect(NEW.partition("    def clear")[0]).doubt
 
 
 def test_the_attributes_of_a_local_class_are_no_local_variables():
