@@ -22,7 +22,7 @@ from agentttc.harness.tasks import load_tasks
 from tests.harness.kit import BUILDER, IRRELEVANT, write_lines, write_patches
 from tests.rig import vllm
 
-MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 AGENT = ROOT / "benchmarks" / "live.yaml"
 SERVER_FLAGS = ["--block-size=32", "--max-model-len=2048"]
 WORKERS = 5
@@ -122,7 +122,7 @@ def summarize(out: Path) -> dict[str, object]:
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--model", default=MODEL, help="one of the SmolLM2 Instruct models")
-    parser.add_argument("--tasks", type=int, default=20)
+    parser.add_argument("--tasks", type=int, default=30)
     parser.add_argument("--out", type=Path, help="the run's folder; default: a temporary one")
     args = parser.parse_args()
     if args.tasks < 1:
