@@ -9,4 +9,4 @@ async def gather(case: Case) -> str:
     voters = with_effects(case)
     groups = count_votes(case.finalists)
     seen = "" if all(effect.observed for _, effect in voters) else ", read from the actions' text"
-    return f"{len(voters)} finalists have {groups} distinct effects{seen}"
+    return f"voters: {len(voters)}, distinct effects: {groups}{seen}"
