@@ -123,7 +123,8 @@ def time_live(bench, parts, args):
         groups = [shape.within(LONGEST_STEP) for shape in workloads.strata(edits)]
         bench.steps("episodes", groups, ["exact", "fast"])
     if "episode" in parts:
-        bench.episodes("one_agent", scaled(typical, 1 / 4), ["exact", "fast"])
+        bench.episodes("one_agent", typical, ["fast"])
+        bench.episodes("one_agent", scaled(typical, 1 / 4), ["exact"])
         thoughtless = [replace(shape, thought=0) for shape in typical]
         bench.episodes("no_thinking", scaled(thoughtless, 1 / 4), ["exact"])
     if "agents" in parts:

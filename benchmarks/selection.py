@@ -39,6 +39,7 @@ SELECTORS = {
     "dry run": {"evidence": {"dry_run": True}},
     "consensus, no sandbox": {"evidence": {"consensus": True}},
     NO_RERUN: best(rerun=False),
+    f"{NO_RERUN}, 32 finalists": best(rerun=False, finalists=32),
     BEST: best(),
     "best, 8 finalists": best(finalists=8),
 }
