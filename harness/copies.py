@@ -87,8 +87,8 @@ class Copies:
             cause = output.text.strip().rpartition("\n")[2][-300:]
             raise ContainerError(
                 f"The container could not be copied ({output.exit_code}: {cause}). "
-                "That takes Linux 5.2, a Docker "
-                "that may grant SYS_ADMIN, and python3 3.8 or later on the image's PATH."
+                "That takes Linux 5.2, a Docker that may grant SYS_ADMIN, and python3 3.8 or "
+                "later on the image's PATH."
             )
         trials: list[Trial | None] = [None] * len(job["scripts"])
         for line in output.text.splitlines():
