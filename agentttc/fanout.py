@@ -12,7 +12,7 @@ from agentttc.engines.connect import Replica
 from agentttc.errors import describe
 from agentttc.evidence.base import Case
 from agentttc.evidence.findings import Gathering
-from agentttc.evidence.ranking import by_evidence, finalists_of, last_resort
+from agentttc.evidence.ranking import by_evidence, finalists_of
 from agentttc.evidence.review import review
 from agentttc.evidence.sandbox import Workspace
 from agentttc.evidence.static import flaw_in
@@ -98,10 +98,10 @@ class Fanout:
 
     async def _rank(self, pool: Pool) -> list[Candidate]:
         ranked = self._config.strategy.rank(pool)
-        if pool.finalists == 1 or len(ranked) < 2:
+        if not (finalists := finalists_of(pool, ranked)):
             return ranked
         self.case = Case(
-            finalists_of(pool, ranked),
+            finalists,
             self._config.evidence,
             self._request,
             self.history,
@@ -110,7 +110,7 @@ class Fanout:
             self._workspace,
         )
         self.gatherings = await review(self.case)
-        return by_evidence(self.case.finalists) or last_resort(self.case.finalists)
+        return by_evidence(finalists)
 
     def _first_candidate(self, draft: Draft) -> tuple[Candidate, Boundary]:
         tokens = draft.tokens()

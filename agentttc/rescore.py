@@ -14,7 +14,7 @@ from agentttc.config import TTCConfig, explained, merge, preset_names
 from agentttc.engines.connect import Replica
 from agentttc.engines.recorded import BOUNDARY, NO_ACTION, NO_FORK, NO_THOUGHT, RecordedEngine
 from agentttc.errors import ConfigError, InputError
-from agentttc.evidence.ranking import by_evidence, finalists_of, last_resort
+from agentttc.evidence.ranking import by_evidence, finalists_of
 from agentttc.evidence.replay import restore_findings
 from agentttc.log.records import PoolRecord, StepRecord
 from agentttc.pool import Candidate, Pool, scope_for
@@ -125,11 +125,10 @@ async def replay(logged: PoolRecord, changes: dict[str, Any]) -> Choice:
         raise LackError(f"{lack}; {fix}") from None
     decoded = sum(len(c.tokens) - c.inherited for c in pool.candidates)
     ranked = config.strategy.rank(pool)
-    if pool.finalists > 1 and len(ranked) > 1:
-        finalists = finalists_of(pool, ranked)
+    if finalists := finalists_of(pool, ranked):
         if lack := restore_findings(finalists, logged, config.evidence):
             raise LackError(f"{lack}; evidence cannot be gathered again, so add --set evidence=[]")
-        ranked = by_evidence(finalists) or last_resort(finalists)
+        ranked = by_evidence(finalists)
     return Choice(ranked[0].index if ranked else 0, decoded)
 
 

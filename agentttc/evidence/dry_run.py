@@ -53,9 +53,11 @@ def _annotate(equals: list[Candidate], trial: Trial, case: Case, reader: Reader)
 def _project_changes(candidate: Candidate, trial: Trial, case: Case) -> list[Change]:
     named = case.trigger.judge(candidate.actions, case.history).paths
     changes = [c for c in trial.changes if case.trigger.owns(c.path, c.before is not None, named)]
+    if changes:
+        return changes
     for_later = any(case.trigger.effects_of(action).planned for action in candidate.actions)
     # A fix that is saved as a script, to be run by the next step, has only that script to show.
-    return changes or (trial.changes if for_later else [])
+    return trial.changes if for_later else []
 
 
 def _breakage(change: Change, reader: Reader) -> str:

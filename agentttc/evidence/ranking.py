@@ -7,18 +7,25 @@ from agentttc.pool import Candidate, Pool
 
 
 def finalists_of(pool: Pool, ranked: Sequence[Candidate]) -> list[Candidate]:
-    """The strategy's best, and the draft, which is finished anyway."""
+    """The strategy's best, and the draft, which is finished anyway; none if there is no choice."""
+    if pool.finalists == 1 or len(ranked) < 2:
+        return []
     return [c for place, c in enumerate(ranked) if place < pool.finalists or c is pool.draft]
 
 
 def by_evidence(finalists: Sequence[Candidate]) -> list[Candidate]:
+    """Those that may win, best first. With none, the draft stands."""
+    return _unrejected(finalists) or _last_resort(finalists)
+
+
+def _unrejected(finalists: Sequence[Candidate]) -> list[Candidate]:
     """Those that no dry run rejected, best first. The strategy's order settles ties."""
     ranked = sorted((c for c in finalists if not c.findings.objection), key=_standing)
     preferred = [c for c in ranked if (c.findings.preference or 0) > 0.5]
     return preferred + [c for c in ranked if c not in preferred]
 
 
-def last_resort(finalists: Sequence[Candidate]) -> list[Candidate]:
+def _last_resort(finalists: Sequence[Candidate]) -> list[Candidate]:
     """Where all were rejected, the draft stands unless only others left a sound edit behind.
 
     They may all end with a test that fails for another reason.
@@ -30,7 +37,7 @@ def last_resort(finalists: Sequence[Candidate]) -> list[Candidate]:
 def pair_to_judge(finalists: Sequence[Candidate]) -> list[Candidate]:
     """The best finalists of the two best effects; none if a check has told them apart."""
     best: dict[object, Candidate] = {}
-    for candidate in by_evidence(finalists):
+    for candidate in _unrejected(finalists):
         effect = candidate.findings.effect
         best.setdefault(effect.id if effect else candidate, candidate)
     pair = list(best.values())[:2]
