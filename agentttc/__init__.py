@@ -19,23 +19,23 @@ from agentttc.errors import (
 
 if TYPE_CHECKING:
     from agentttc.actions import TextBlock, ToolCalls
+    from agentttc.actions.styles import TextActions
     from agentttc.api import Client, Reply
     from agentttc.config import TTCConfig, load_config
     from agentttc.evidence.sandbox import Workspace
     from agentttc.log.reader import read_log, with_requests
     from agentttc.log.records import StepRecord
-    from agentttc.step import Selector, Step
-    from agentttc.text_actions import TextActions
+    from agentttc.step.selector import Selector, Step
 
 # Imported on first use, so that a command or a vLLM worker loads only what it needs.
 _MODULE_OF = {
     "Client": "api",
     "Reply": "api",
-    "Selector": "step",
-    "Step": "step",
+    "Selector": "step.selector",
+    "Step": "step.selector",
     "StepRecord": "log.records",
     "TTCConfig": "config",
-    "TextActions": "text_actions",
+    "TextActions": "actions.styles",
     "TextBlock": "actions",
     "ToolCalls": "actions",
     "Workspace": "evidence.sandbox",

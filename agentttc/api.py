@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from agentttc.actions import ActionFormat, Message, ToolCalls
-from agentttc.chat_request import check_request, reason_not_to_select
+from agentttc.actions.styles import TextActions
 from agentttc.config import TTCConfig, explained, load_config
 from agentttc.errors import InputError
 from agentttc.evidence.sandbox import Workspace
 from agentttc.runtime import run_sync
-from agentttc.step import Selector, Step
-from agentttc.text_actions import TextActions
+from agentttc.step.request import check_request, reason_not_to_select
+from agentttc.step.selector import Selector, Step
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ def default_log() -> Path:
     return Path(state) / "agentttc" / "selections.jsonl"
 
 
-class Limits(Settings):
+class StepLimits(Settings):
     """What one step may take from a shared server. Past a limit, the best so far wins."""
 
     # Seconds after the draft has ended.
@@ -60,7 +60,7 @@ class TTCConfig(Settings):
     # For siblings of a request at temperature 0, which would otherwise all be equal.
     temperature: PositiveFloat = 0.7
     early_start: bool = True
-    limits: Limits = Limits()
+    limits: StepLimits = StepLimits()
     engine: Literal["auto", "vllm", "chat", "local"] = "auto"
     local: LocalSettings = LocalSettings()
     retries: NonNegativeInt = 7

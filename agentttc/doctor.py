@@ -11,11 +11,11 @@ from agentttc.config import TTCConfig
 from agentttc.engines.base import Readout
 from agentttc.engines.chat import ChatEngine
 from agentttc.engines.columns import PLUGIN_FIX
-from agentttc.engines.connect import TOKEN_API_FIX, data_parallel_ranks, server_at
 from agentttc.engines.models import find_model
 from agentttc.engines.server import TOOL_FLAGS, Endpoint
 from agentttc.engines.vllm import VllmEngine
 from agentttc.errors import EngineError, ModelNotFoundError
+from agentttc.step.replicas import TOKEN_API_FIX, data_parallel_ranks, server_at
 
 _BURST = 4
 _TOOL = {
@@ -100,7 +100,7 @@ async def _logprobs(engine: VllmEngine) -> str:
 
 
 async def _token_api(engine: VllmEngine) -> str:
-    await engine.probe()
+    await engine.check_token_api()
     return "render, generate and derender answer"
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from agentttc.actions import Action, Message
 from agentttc.engines.base import CONFIDENCE, Tokens
-from agentttc.evidence.findings import Findings
+from agentttc.findings import Findings
 
 MIN_REASONING_TOKENS = 20
 

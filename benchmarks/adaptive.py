@@ -18,30 +18,30 @@ from types import SimpleNamespace
 import numpy as np
 import orjson
 from common import SHARED_DATA, argument_parser, print_figures, print_table
-from fanout_parts.shallow import shallow_model
+from parts.shallow import shallow_model
 from rich.progress import Progress
 from transformers import AutoConfig, AutoTokenizer
 
 from agentttc import Selector, TextBlock, TTCConfig
 from agentttc.actions import Action
+from agentttc.actions.reasoning import Delimited
 from agentttc.engines.base import Readout, Tokens
 from agentttc.engines.server import Endpoint
 from agentttc.probes.card import Card, Steps
 from agentttc.probes.files import load_probe
 from agentttc.probes.modules import DecodeStep
-from agentttc.reasoning import Delimited
 from agentttc.strategies.gambit import Gambit
 from agentttc.strategies.vote import Vote
 from agentttc.strategies.ziprc import RewardThreshold, ZipRC
 from agentttc.train.examples import read_pools
 from agentttc.train.features import gather_examples
-from agentttc.train.jobs import Job
+from agentttc.train.jobs import TrainingJob
 from agentttc.train.metrics import auroc, measure
 from agentttc.trigger import DEFAULT_TRIGGER
-from tests.adaptive.made_up import random_probe, scored
-from tests.adaptive.simulation import Reply, simulate
-from tests.rig import vllm as rig
-from tests.rig.replies import fenced, thinking
+from rig import vllm as rig
+from rig.made_up import random_probe, scored
+from rig.replies import fenced, thinking
+from rig.simulation import Reply, simulate
 
 POOLS = SHARED_DATA / "pools.jsonl"
 CACHE = Path.home() / ".cache" / "agentttc" / "benchmark-features"
@@ -87,7 +87,7 @@ def replies_of(row, examples, card, tokenizer):
         tokens = Tokens(example.ids, pieces, signals, candidate["finish_reason"], joints=joints)
         command = candidate["command"]
         edits = (
-            command and DEFAULT_TRIGGER.judge([Action("bash", {"command": command})], []).critical
+            command and DEFAULT_TRIGGER.assess([Action("bash", {"command": command})], []).critical
         )
         thought = Delimited(("```",)).find(pieces) or len(pieces)
         replies.append(Reply(tokens, thought, command if edits else None, example.correct))
@@ -263,7 +263,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         if arguments.only in (None, "pools") and POOLS.exists():
-            job = Job(list(read_pools(POOLS)), folder / "folds", Progress(disable=True))
+            job = TrainingJob(list(read_pools(POOLS)), folder / "folds", Progress(disable=True))
             examples = hidden_states(job)
             head, zips = judge("head", replay_pools("head", job, examples))
             scorer, gambits = judge("mlp", replay_pools("mlp", job, examples))

@@ -12,7 +12,7 @@ from rich.table import Table
 ROOT = Path(__file__).resolve().parents[1]
 SHARED_DATA = ROOT.parent / "shared" / "data"
 
-sys.path.append(str(ROOT))  # The servers that benchmarks start live in tests/rig.
+sys.path.append(str(ROOT))  # The servers that benchmarks start live in rig.
 
 
 def argument_parser(description: str | None) -> argparse.ArgumentParser:

@@ -13,12 +13,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from common import SHARED_DATA, argument_parser, print_figures, print_table
-from fanout_parts import agreement, workloads
-from fanout_parts.arms import N, Ours, Plain, Recipe, its_hub_seconds
-from fanout_parts.shallow import shallow_model
-from fanout_parts.workloads import Shape
+from parts import agreement, workloads
+from parts.arms import N, Ours, Plain, Recipe, its_hub_seconds
+from parts.shallow import shallow_model
+from parts.workloads import Shape
 
-from tests.rig import vllm
+from rig import vllm
 
 PARTS = ("short", "long", "edits", "episode", "agents", "agreement")
 NEED_DATA = PARTS[2:]

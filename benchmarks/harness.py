@@ -16,9 +16,9 @@ from common import ROOT, SHARED_DATA, argument_parser, print_figures, print_tabl
 
 from agentttc.harness.report import build_report
 from agentttc.harness.tasks import load_tasks
-from tests.harness.kit import IRRELEVANT, SUBMIT, run_arguments, types, write_patches
-from tests.harness.simulated import simulate_run
-from tests.rig.scripted import Scripted
+from rig.harness import IRRELEVANT, SUBMIT, run_arguments, types, write_patches
+from rig.scripted import Scripted
+from rig.simulated_run import simulate_run
 
 WORKERS = 4  # The default of both graders.
 STEPS = 10

@@ -16,11 +16,11 @@ from common import ROOT, SHARED_DATA, argument_parser, print_figures, print_tabl
 
 from agentttc import read_log
 from agentttc.harness.files import read_json_values
-from agentttc.harness.folder import LOG_FILE
 from agentttc.harness.report import build_report
+from agentttc.harness.store.folder import LOG_FILE
 from agentttc.harness.tasks import load_tasks
-from tests.harness.kit import BUILDER, IRRELEVANT, write_lines, write_patches
-from tests.rig import vllm
+from rig import vllm
+from rig.harness import BUILDER, IRRELEVANT, write_lines, write_patches
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 AGENT = ROOT / "benchmarks" / "live.yaml"

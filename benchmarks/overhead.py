@@ -21,7 +21,7 @@ from urllib.parse import urlsplit
 import orjson
 from common import argument_parser, print_figures, print_table
 
-from tests.rig.scripted import MODEL, Reply, Scripted
+from rig.scripted import MODEL, Reply, Scripted
 
 os.environ |= {"MSWEA_SILENT_STARTUP": "1", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
 

@@ -16,7 +16,7 @@ from agentttc.plugin.answers import Answers
 from agentttc.plugin.wire import Ask
 from agentttc.probes.modules import DecodeStep, Position
 from agentttc.probes.sequence import TrackedScorer
-from tests.adaptive.agreement import readout_of
+from rig.agreement import readout_of
 
 HIDDEN_SIZE, VOCABULARY = 4096, 151_936
 BATCHES = (32, 256)

@@ -19,11 +19,11 @@ from transformers import AutoConfig
 
 from agentttc.config import TTCConfig
 from agentttc.engines.base import Extension, Readout
-from agentttc.engines.connect import server_at
 from agentttc.engines.models import find_model
 from agentttc.engines.server import Endpoint
-from tests.adaptive.agreement import engine_at, readout_of
-from tests.rig import vllm as rig
+from agentttc.step.replicas import server_at
+from rig import vllm as rig
+from rig.agreement import engine_at, readout_of
 
 BATCH = 32
 KINDS = ["confidence", "self_certainty", "head", "reserved", "mlp", "sequence"]

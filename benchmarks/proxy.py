@@ -18,14 +18,14 @@ import orjson
 from common import argument_parser, print_figures, print_table
 
 # isort: split
-import proxy_servers
-from proxy_load import under_load
-from proxy_page import page_figures
+from parts import proxy_servers
+from parts.proxy_load import under_load
+from parts.proxy_page import page_figures
 
 from agentttc.engines.base import STREAM_INTERVAL
-from tests.proxy.kit import BASH, serving
-from tests.rig.replies import thought
-from tests.rig.scripted import MODEL, Reply
+from rig.proxy import BASH, serving
+from rig.replies import thought
+from rig.scripted import MODEL, Reply
 
 PARTS = ("latency", "load", "page")
 PEERS = {

@@ -11,14 +11,14 @@ from statistics import fmean
 
 import numpy as np
 from common import SHARED_DATA, argument_parser, print_figures, print_table
-from fanout_parts.shallow import shallow_model
-from selection_parts import containers, timing
-from selection_parts.pools import Remembering, picks, read_pools
+from parts import containers, timing
+from parts.pools import Remembering, picks, read_pools
+from parts.shallow import shallow_model
 
 from agentttc import Selector, TTCConfig
 from agentttc.harness.report.statistics import paired_difference
 from agentttc.runtime import run_sync
-from tests.rig import vllm
+from rig import vllm
 
 PARTS = ("accuracy", "django", "judge", "added")
 JUDGE = "HuggingFaceTB/SmolLM2-1.7B-Instruct"

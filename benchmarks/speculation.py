@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 from common import SHARED_DATA, argument_parser, print_figures, print_table
 
-from tests.rig import vllm as rig
+from rig import vllm as rig
 
 WINDOW, GUESSES = 32768, 8
 METHODS = {

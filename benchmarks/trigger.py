@@ -44,7 +44,7 @@ def milliseconds(function, *arguments):
 
 
 def accuracy(trigger, rows):
-    fired = [row for row in rows if trigger.judge([action_of(row)]).critical]
+    fired = [row for row in rows if trigger.assess([action_of(row)]).critical]
     hits, critical = (sum(row["critical"] for row in part) for part in (fired, rows))
     return {"rows": len(rows), "precision": hits / len(fired), "recall": hits / critical}
 
@@ -79,7 +79,7 @@ def foresight(rows):
             if foreseen:
                 share = end / len(command)
                 break
-        if trigger.judge([bash(command)]).critical:
+        if trigger.assess([bash(command)]).critical:
             shares.append(share)
         else:
             wrong += share is not None
@@ -96,7 +96,7 @@ def scaling():
     def cost(head, line, tail, size):
         action = bash(head + line * (size // len(line)) + tail)
         start = time.process_time()
-        assert Edits().judge([action]).critical
+        assert Edits().assess([action]).critical
         return (time.process_time() - start) * 1000
 
     return {name: [cost(*shape, size) for size in SIZES] for name, shape in SHAPES.items()}
@@ -127,7 +127,7 @@ def main():
     print_table("History", ["judging an edit with", "ms"], history.items())
     print_table("Streaming", ["figure", "value"], streaming.items())
     for row in rows if options.errors else ():
-        if (verdict := Edits().judge([action_of(row)])).critical != row["critical"]:
+        if (verdict := Edits().assess([action_of(row)])).critical != row["critical"]:
             print(f"{row['id']} is labelled {row['critical']}: {verdict.reason}")
     print_figures(
         {"triggers": scores, "ms_by_size": sizes, "history_ms": history, "streaming": streaming}

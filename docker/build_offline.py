@@ -25,9 +25,9 @@ from typing import Any
 from docker.errors import BuildError
 
 from agentttc.errors import InputError, SetupError, TTCError
-from agentttc.harness.containers import connect, require_docker, tar_of
+from agentttc.harness.containers.container import connect, require_docker, tar_of
+from agentttc.harness.containers.images import LOCAL_PREFIX, find_image
 from agentttc.harness.files import read_json_values, write_atomically
-from agentttc.harness.images import LOCAL_PREFIX, find_image
 
 Row = dict[str, Any]
 

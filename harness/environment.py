@@ -7,16 +7,16 @@ from typing import Any
 from minisweagent.environments.docker import DockerEnvironment
 from pydantic import Field, PositiveFloat
 
-from agentttc.adapters.mini_workspace import offer_sandbox
+from agentttc.adapters.mini.workspace import offer_sandbox
 from agentttc.errors import ConfigError
-from agentttc.harness.containers import Container, Limits
-from agentttc.harness.copies import Copies, Shell
-from agentttc.harness.images import ensure_image
+from agentttc.harness.containers.container import Container, ContainerLimits
+from agentttc.harness.containers.images import ensure_image
+from agentttc.harness.containers.sandbox import AgentShell, Copies
 
 _USE_IMAGE = "use-image "
 
 
-class SandboxConfig(Limits):
+class SandboxConfig(ContainerLimits):
     image: str = ""
     cwd: str = "/"
     env: dict[str, str] = Field(default_factory=dict)
@@ -73,7 +73,7 @@ class SandboxEnvironment(DockerEnvironment):
     @property
     def sandbox(self) -> Copies | None:
         config = self.config
-        shell = Shell(config.interpreter, config.cwd, self._variables())
+        shell = AgentShell(config.interpreter, config.cwd, self._variables())
         return Copies(self.container.id, shell, config, config.owner) if self.container else None
 
     def get_template_vars(self, **kwargs: Any) -> dict[str, Any]:

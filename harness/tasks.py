@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from agentttc.errors import InputError
-from agentttc.harness.files import first_problem, read_json_values, some
+from agentttc.harness.files import first_problem, list_briefly, read_json_values
 
 HUB_NAMES = {
     "verified": "SWE-bench/SWE-bench_Verified",
@@ -75,7 +75,7 @@ class Selection:
 def require_known(ids: Sequence[str], tasks: list[Task], source: str) -> None:
     if unknown := sorted(set(ids) - {task.instance_id for task in tasks}):
         raise InputError(
-            f"{source} names tasks that the dataset lacks: {some(unknown)}. "
+            f"{source} names tasks that the dataset lacks: {list_briefly(unknown)}. "
             "Check the ids, --dataset and --split."
         )
 
@@ -87,7 +87,9 @@ def load_tasks(dataset: str, split: str = "test") -> list[Task]:
     tasks = [_parse(row, f"Row {number} of {dataset}") for number, row in enumerate(rows, 1)]
     counts = Counter(task.instance_id for task in tasks)
     if repeated := [name for name, count in counts.items() if count > 1]:
-        raise InputError(f"{dataset} lists these tasks twice: {some(repeated)}. Keep one of each.")
+        raise InputError(
+            f"{dataset} lists these tasks twice: {list_briefly(repeated)}. Keep one of each."
+        )
     return tasks
 
 

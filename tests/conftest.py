@@ -4,9 +4,9 @@ import tempfile
 import pytest
 from hypothesis import settings
 
+from rig import vllm as vllm_rig
+from rig.scripted import Scripted
 from tests.needs import need
-from tests.rig import vllm as vllm_rig
-from tests.rig.scripted import Scripted
 
 # Importing mini prints a banner and reads the user's own settings.
 os.environ["MSWEA_SILENT_STARTUP"] = "1"

@@ -10,12 +10,12 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from agentttc.config import TTCConfig
 from agentttc.engines.base import CONFIDENCE, Engine, Extension, Readout
-from agentttc.engines.connect import connect
 from agentttc.engines.server import Endpoint
 from agentttc.errors import ContextWindowExceededError
+from agentttc.step.replicas import connect
+from rig.vllm import MODEL
 from tests.local import llama_cpp
 from tests.local.tiny import READOUT, decode, stock_confidence
-from tests.rig.vllm import MODEL
 
 STORY = "Tell me a long story about a lighthouse."
 
@@ -76,7 +76,7 @@ def subjects(request, tmp_path_factory):
 
 
 def vllm_is_in_bfloat16():
-    """As tests/rig/vllm_cpu/serve.sh decides it."""
+    """As rig/vllm_cpu/serve.sh decides it."""
     return torch.cpu._is_avx512_bf16_supported()
 
 

@@ -16,7 +16,7 @@ PUBLIC = """
 USE_THE_BASE_INSTALL = """
 import json, sys
 from agentttc import *
-import agentttc.rescore, agentttc.view.page, agentttc.view.terminal
+import agentttc.rescore.compare, agentttc.view.page, agentttc.view.terminal
 from agentttc.cli import build_app
 build_app([])
 print(json.dumps(sorted({name.partition(".")[0] for name in sys.modules})))

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from rig.scripted import Reply
+from rig.vllm import MODEL
 from tests.needs import need
-from tests.rig.scripted import Reply
-from tests.rig.vllm import MODEL
 
 ROOT = Path(__file__).parents[1]
 LOAD_PRESETS = """

@@ -9,7 +9,7 @@ from minisweagent.exceptions import FormatError, InterruptAgentFlow
 from agentttc.actions import Message
 from agentttc.adapters.demo import task
 from agentttc.adapters.demo.display import Display
-from agentttc.adapters.demo.sandbox import Sandbox
+from agentttc.adapters.demo.sandbox import DemoSandbox
 from agentttc.adapters.mini import TTCTextModel
 from agentttc.log.records import StepRecord
 
@@ -18,7 +18,7 @@ MAX_EDITS = 2
 
 
 @dataclass
-class Result:
+class DemoResult:
     fanouts: int = 0
     # In each fan-out, the draft included.
     candidates: int = 0
@@ -28,7 +28,7 @@ class Result:
 
 
 class DemoAgent(DefaultAgent):
-    def __init__(self, model: TTCTextModel, sandbox: Sandbox | None, display: Display) -> None:
+    def __init__(self, model: TTCTextModel, sandbox: DemoSandbox | None, display: Display) -> None:
         super().__init__(
             model,
             sandbox,  # type: ignore[arg-type]
@@ -36,10 +36,10 @@ class DemoAgent(DefaultAgent):
             instance_template="{{task}}",
         )
         self._model, self._sandbox, self._display = model, sandbox, display
-        self.result = Result()
+        self.result = DemoResult()
         model.observer = display.watch
 
-    def solve(self) -> Result:
+    def solve(self) -> DemoResult:
         if self._sandbox:
             self._sandbox.write(task.MODULE, task.SOURCE)
             self._sandbox.write(task.TESTS, task.TEST_SOURCE)

@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from agentttc.adapters.demo import task
-from agentttc.adapters.demo.agent import DemoAgent, Result
+from agentttc.adapters.demo.agent import DemoAgent, DemoResult
 from agentttc.adapters.demo.display import Display
-from agentttc.adapters.demo.sandbox import Sandbox, open_sandbox
+from agentttc.adapters.demo.sandbox import DemoSandbox, open_sandbox
 from agentttc.adapters.mini import TTCTextModel
 from agentttc.config import TTCConfig
-from agentttc.engines.connect import server_at
 from agentttc.engines.models import find_model
 from agentttc.engines.server import Endpoint
 from agentttc.runtime import run_sync
-from agentttc.step import Selector
+from agentttc.step.replicas import server_at
+from agentttc.step.selector import Selector
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 # Enough for the default model. A server's may think at length first.
@@ -64,7 +64,7 @@ def run_demo(
     with ExitStack() as stack:
         with display.working("Starting a sandbox"):
             found = stack.enter_context(open_sandbox(image))
-        sandbox = found if isinstance(found, Sandbox) else None
+        sandbox = found if isinstance(found, DemoSandbox) else None
         if not sandbox:
             display.say(f"No sandbox, so nothing will be run: {found}.", "yellow")
         display.bug()
@@ -86,7 +86,7 @@ async def _first_model(base_url: str) -> str:
     return (await find_model(server_at(Endpoint(base_url, _key()), TTCConfig()), None)).id
 
 
-def _ending(result: Result, sandbox: Sandbox | None) -> str:
+def _ending(result: DemoResult, sandbox: DemoSandbox | None) -> str:
     if not result.fanouts:
         return (
             "No draft was an edit, so there was no fan-out. Run it again, or try another --model."

@@ -24,7 +24,7 @@ _SYSTEM_PATHS = ("/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld
 
 
 @dataclass(frozen=True)
-class Sandbox:
+class DemoSandbox:
     """`launcher` runs a command inside. Files last from one command to the next."""
 
     name: str
@@ -50,7 +50,7 @@ class Sandbox:
 
 
 @contextmanager
-def open_sandbox(image: str) -> Iterator[Sandbox | str]:
+def open_sandbox(image: str) -> Iterator[DemoSandbox | str]:
     """The first sandbox that works here, or why none does."""
     reasons = []
     for attempt in (bubblewrap(), docker(image)):
@@ -66,7 +66,7 @@ def open_sandbox(image: str) -> Iterator[Sandbox | str]:
 
 
 @contextmanager
-def bubblewrap() -> Iterator[Sandbox]:
+def bubblewrap() -> Iterator[DemoSandbox]:
     python = Path(sys.executable).resolve()
     # Of this Python's folder only the libraries: the folder itself may be ~/.local.
     visible = (*_SYSTEM_PATHS, f"{sys.base_prefix}/{sys.platlibdir}", str(python))
@@ -79,11 +79,13 @@ def bubblewrap() -> Iterator[Sandbox]:
             launcher += ["--symlink", str(python), f"/sandbox/{name}"]
         launcher += ["--bind", work, "/work", "--chdir", "/work"]
         # bubblewrap's own process is visible inside, so it must not hold our variables either.
-        yield _tried(Sandbox("bubblewrap", ["env", "-i", "PATH=/sandbox:/usr/bin:/bin", *launcher]))
+        yield _tried(
+            DemoSandbox("bubblewrap", ["env", "-i", "PATH=/sandbox:/usr/bin:/bin", *launcher])
+        )
 
 
 @contextmanager
-def docker(image: str) -> Iterator[Sandbox]:
+def docker(image: str) -> Iterator[DemoSandbox]:
     client = _program("docker", "Docker")
     command = [client, "run", "--detach", "--rm", "--network=none", "--user=65534:65534"]
     command += ["--cap-drop=ALL", "--security-opt=no-new-privileges", "--pids-limit=128"]
@@ -99,7 +101,7 @@ def docker(image: str) -> Iterator[Sandbox]:
         raise SetupError(f"Docker cannot start {image} ({' '.join(lines[-1:])})")
     container = started.stdout.strip()
     try:
-        yield _tried(Sandbox("Docker", [client, "exec", container]))
+        yield _tried(DemoSandbox("Docker", [client, "exec", container]))
     finally:
         _run([client, "rm", "--force", container], None)
 
@@ -110,7 +112,7 @@ def _program(name: str, title: str) -> str:
     return path
 
 
-def _tried(sandbox: Sandbox) -> Sandbox:
+def _tried(sandbox: DemoSandbox) -> DemoSandbox:
     result = sandbox.execute({"command": "python3 -c pass"})
     if result["returncode"]:
         reason = " ".join(result["output"].split()) or result["exception_info"]

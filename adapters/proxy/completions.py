@@ -19,10 +19,10 @@ from agentttc.adapters.proxy.errors import error_event
 from agentttc.adapters.proxy.metrics import Metrics
 from agentttc.adapters.proxy.settings import ProxySettings
 from agentttc.adapters.proxy.upstream import Upstream
-from agentttc.chat_request import MalformedRequestError, check_request, reason_not_to_select
 from agentttc.engines.base import ChatRequest
 from agentttc.errors import ModelNotFoundError
-from agentttc.step import Step
+from agentttc.step.request import MalformedRequestError, check_request, reason_not_to_select
+from agentttc.step.selector import Step
 
 logger = logging.getLogger(__name__)
 

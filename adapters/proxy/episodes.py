@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from agentttc.actions import Message, text_of
-from agentttc.reasoning import THINK_END
+from agentttc.actions.reasoning import THINK_END
 
 _REMEMBERED_REPLIES = 8192
 # Agents put replies of their own after ours, such as aider's "Ok."

@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from agentttc.engines.base import ChatRequest, ChatResponse
-from agentttc.step import Step
+from agentttc.step.selector import Step
 
 KEEP_ALIVE = b": keep-alive\n\n"
 DONE = b"data: [DONE]\n\n"

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
 from agentttc.actions import ActionFormat, TextBlock
+from agentttc.actions.styles import USUAL_STYLES, Style, TextActions
 from agentttc.config import (
     MAX_CANDIDATES,
     TTCConfig,
@@ -17,7 +18,6 @@ from agentttc.config import (
 )
 from agentttc.errors import ConfigError
 from agentttc.settings import Settings
-from agentttc.text_actions import USUAL_STYLES, Style, TextActions
 
 # Agents retry too, and the two counts multiply.
 _RETRIES = 1

@@ -9,9 +9,9 @@ import orjson
 
 from agentttc.adapters.proxy.overrides import overridden
 from agentttc.config import TTCConfig
-from agentttc.engines.connect import server_at
 from agentttc.engines.server import Endpoint, Server
-from agentttc.step import Selector
+from agentttc.step.replicas import server_at
+from agentttc.step.selector import Selector
 
 _REMEMBERED_SELECTORS = 256
 

@@ -127,7 +127,7 @@ class Engine(Protocol):
 
 
 @runtime_checkable
-class Weighing(Protocol):
+class NextTokenEngine(Protocol):
     """An engine that can say how a reply would go on."""
 
     async def next_token(self, request: ChatRequest, opening: str) -> list[tuple[str, float]]:

@@ -57,7 +57,7 @@ class VllmEngine(ChatEngine):
         self.probes = ServedProbes(server, model.id)
         self._marker_ids: dict[str, list[int]] = {}
 
-    async def probe(self) -> None:
+    async def check_token_api(self) -> None:
         """Put one token through the token API. Raises RequestRejectedError if that is off."""
         prefix = await self.open({"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1})
 

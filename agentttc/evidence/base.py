@@ -13,7 +13,7 @@ from agentttc.trigger import Edits
 
 
 @dataclass
-class Case:
+class StepContext:
     """One step, with its finalists in the strategy's order."""
 
     finalists: list[Candidate]
@@ -43,4 +43,4 @@ class Case:
 
 
 # Annotates the finalists, and returns a line for the log. Raises if it is unavailable.
-Evidence = Callable[[Case], Awaitable[str]]
+Evidence = Callable[[StepContext], Awaitable[str]]

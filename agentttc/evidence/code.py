@@ -25,7 +25,7 @@ _ALWAYS_DEFINED = frozenset({*dir(builtins), "__file__", "__path__", "__class__"
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedFile:
     # Its statements or lines, equal for files that mean the same.
     form: tuple[str, ...]
     error: str = ""
@@ -34,7 +34,7 @@ class Reading:
     undefined: frozenset[str] = frozenset()
 
 
-def read(path: str, content: bytes) -> Reading:
+def read(path: str, content: bytes) -> ParsedFile:
     text, error = content.decode("utf-8-sig", errors="replace"), ""
     try:
         if path.endswith((".py", ".pyi")):
@@ -43,7 +43,7 @@ def read(path: str, content: bytes) -> Reading:
             text = json.dumps(load(text), sort_keys=True, default=str)
     except _PARSE_ERRORS as failure:
         error = say(failure)
-    return Reading(tuple(line.rstrip() for line in text.splitlines() if line.strip()), error)
+    return ParsedFile(tuple(line.rstrip() for line in text.splitlines() if line.strip()), error)
 
 
 def must_compile(path: str) -> bool:
@@ -76,11 +76,11 @@ def say(error: BaseException) -> str:
     return f"{error.msg.partition(' (detected')[0]} (line {error.lineno})"
 
 
-def _read_python(text: str) -> Reading:
+def _read_python(text: str) -> ParsedFile:
     tree = ast.parse(text, FILENAME)
     lines = re.split(r"\r\n?|\n", text)
     statements = list(_statements(tree.body, lines, ""))
-    return Reading(
+    return ParsedFile(
         form=tuple(normal_form(source) for _, source in statements),
         defined=frozenset(name for name, _ in statements if name),
         undefined=_undefined(text, tree),

@@ -4,17 +4,17 @@ import asyncio
 
 from agentttc.errors import CapabilityError
 from agentttc.evidence import code
-from agentttc.evidence.base import Case
-from agentttc.evidence.effects import Reader
-from agentttc.evidence.findings import DryRun
+from agentttc.evidence.base import StepContext
+from agentttc.evidence.effects import EffectReader
 from agentttc.evidence.sandbox import Change, Trial
+from agentttc.findings import DryRun
 from agentttc.pool import Candidate
 
 _OUTPUT_LOGGED = 400
 _PATHS_LOGGED = 20
 
 
-async def gather(case: Case) -> str:
+async def gather(case: StepContext) -> str:
     by_script: dict[tuple[str, ...], list[Candidate]] = {}
     for candidate in case.finalists:
         if script := case.script_of(candidate):
@@ -24,7 +24,7 @@ async def gather(case: Case) -> str:
     trials = await case.try_each(list(by_script))
     if not any(trials):
         raise CapabilityError("no dry run ended in time; raise ttc.evidence.deadline")
-    reader = Reader()
+    reader = EffectReader()
     for equals, trial in zip(by_script.values(), trials, strict=True):
         if trial:  # Parsing large files would hold up every other agent's step.
             await asyncio.to_thread(_annotate, equals, trial, case, reader)
@@ -33,7 +33,9 @@ async def gather(case: Case) -> str:
     return note + (f", {trials.count(None)} not finished" if None in trials else "")
 
 
-def _annotate(equals: list[Candidate], trial: Trial, case: Case, reader: Reader) -> None:
+def _annotate(
+    equals: list[Candidate], trial: Trial, case: StepContext, reader: EffectReader
+) -> None:
     changes = _project_changes(equals[0], trial, case)
     run = DryRun(exit_code=0, seconds=trial.seconds)
     run.changed = [change.path for change in changes[:_PATHS_LOGGED]]
@@ -50,8 +52,8 @@ def _annotate(equals: list[Candidate], trial: Trial, case: Case, reader: Reader)
         candidate.findings.dry_run, candidate.findings.effect = run, effect
 
 
-def _project_changes(candidate: Candidate, trial: Trial, case: Case) -> list[Change]:
-    named = case.trigger.judge(candidate.actions, case.history).paths
+def _project_changes(candidate: Candidate, trial: Trial, case: StepContext) -> list[Change]:
+    named = case.trigger.assess(candidate.actions, case.history).paths
     changes = [c for c in trial.changes if case.trigger.owns(c.path, c.before is not None, named)]
     if changes:
         return changes
@@ -60,7 +62,7 @@ def _project_changes(candidate: Candidate, trial: Trial, case: Case) -> list[Cha
     return trial.changes if for_later else []
 
 
-def _breakage(change: Change, reader: Reader) -> str:
+def _breakage(change: Change, reader: EffectReader) -> str:
     path, before, after = change
     if after is None:
         return ""

@@ -7,20 +7,20 @@ from collections.abc import Sequence
 from functools import cache
 
 from agentttc.evidence import code
-from agentttc.evidence.base import Case
-from agentttc.evidence.findings import Effect
+from agentttc.evidence.base import StepContext
 from agentttc.evidence.sandbox import Change
+from agentttc.findings import EditEffect
 from agentttc.pool import Candidate
 from agentttc.trigger import names
 
 
-class Reader:
+class EffectReader:
     """Reads one step's files. Its candidates mostly start from the same ones."""
 
     def __init__(self) -> None:
         self.read = cache(code.read)
 
-    def observed(self, changes: Sequence[Change]) -> Effect:
+    def observed(self, changes: Sequence[Change]) -> EditEffect:
         left, size, doubts = [], 0, []
         for path, before, after in sorted(changes, key=lambda change: change.path):
             old, new = (self.read(path, content or b"") for content in (before, after))
@@ -29,25 +29,25 @@ class Reader:
                 size += _distance(old.form, new.form)
                 doubts += [] if after is None else _doubts(path, old, new)
         doubt = next(iter(doubts), "") if left else "changes only comments or spelling"
-        return Effect(id=_digest(left), observed=True, size=size, doubt=doubt)
+        return EditEffect(id=_digest(left), observed=True, size=size, doubt=doubt)
 
-    def foreseen(self, candidate: Candidate, case: Case) -> Effect:
+    def foreseen(self, candidate: Candidate, case: StepContext) -> EditEffect:
         """From the files that the action writes out whole, or else from the action itself."""
-        named = case.trigger.judge(candidate.actions, case.history).paths
+        named = case.trigger.assess(candidate.actions, case.history).paths
         written = {
             names.relative(path, case.trigger.roots): text
             for action in candidate.actions
             for path, text in case.trigger.effects_of(action).whole_files().items()
         }
         if not named or not all(path in written for path in named):
-            return Effect(id=_digest([action.key for action in candidate.actions]))
+            return EditEffect(id=_digest([action.key for action in candidate.actions]))
         left = [(p, self.read(p, written[p].encode(errors="replace")).form) for p in sorted(named)]
-        return Effect(id=_digest(left))
+        return EditEffect(id=_digest(left))
 
 
-def with_effects(case: Case) -> list[tuple[Candidate, Effect]]:
+def with_effects(case: StepContext) -> list[tuple[Candidate, EditEffect]]:
     """The finalists that no dry run has rejected. Those that had none get a foreseen effect."""
-    reader, pairs = Reader(), []
+    reader, pairs = EffectReader(), []
     for candidate in case.finalists:
         if not (findings := candidate.findings).objection:
             findings.effect = findings.effect or reader.foreseen(candidate, case)
@@ -55,7 +55,7 @@ def with_effects(case: Case) -> list[tuple[Candidate, Effect]]:
     return pairs
 
 
-def _doubts(path: str, old: code.Reading, new: code.Reading) -> list[str]:
+def _doubts(path: str, old: code.ParsedFile, new: code.ParsedFile) -> list[str]:
     if old.error or new.error:
         return []
     undefined = sorted(new.undefined - old.undefined)

@@ -3,9 +3,9 @@
 import asyncio
 import math
 
-from agentttc.engines.base import Weighing
+from agentttc.engines.base import NextTokenEngine
 from agentttc.errors import CapabilityError
-from agentttc.evidence.base import Case
+from agentttc.evidence.base import StepContext
 from agentttc.evidence.effects import with_effects
 from agentttc.evidence.ranking import pair_to_judge
 from agentttc.pool import Candidate
@@ -23,7 +23,7 @@ Edit B:
 Only one of them does the task correctly. The correct one is Edit"""
 
 
-async def gather(case: Case) -> str:
+async def gather(case: StepContext) -> str:
     with_effects(case)
     if not (pair := pair_to_judge(case.finalists)):
         return "no two effects were left to compare"
@@ -38,9 +38,9 @@ async def gather(case: Case) -> str:
     return f"candidate {first.index} over candidate {second.index}: {preference:.0%}"
 
 
-async def _margin(a: Candidate, b: Candidate, case: Case) -> float:
+async def _margin(a: Candidate, b: Candidate, case: StepContext) -> float:
     """The log-odds of A against B."""
-    if not isinstance(case.engine, Weighing):
+    if not isinstance(case.engine, NextTokenEngine):
         raise CapabilityError(f"the {case.engine.name} engine cannot judge; use a server")
     opening = _QUESTION.format(a=_spelt(a), b=_spelt(b))
     logprobs = await case.engine.next_token(case.request, opening)

@@ -5,7 +5,7 @@ import re
 
 from agentttc.actions import Action
 from agentttc.errors import CapabilityError
-from agentttc.evidence.base import Case
+from agentttc.evidence.base import StepContext
 from agentttc.evidence.effects import with_effects
 from agentttc.evidence.sandbox import Result, Trial
 from agentttc.trigger import names
@@ -26,7 +26,7 @@ _SAYS_FAILED = re.compile(
 )
 
 
-async def gather(case: Case) -> str:
+async def gather(case: StepContext) -> str:
     if not (checks := failed_checks(case)):
         return "the agent has run no check that failed"
     case.checks = checks
@@ -50,7 +50,7 @@ async def gather(case: Case) -> str:
     return f"{sum(map(all, passed.values()))} of {len(passed)} effects pass every check"
 
 
-def failed_checks(case: Case) -> list[str]:
+def failed_checks(case: StepContext) -> list[str]:
     """The latest few tests and reproductions whose last run failed, oldest first."""
     seen: set[str] = set()
     checks: list[str] = []
@@ -67,7 +67,7 @@ def has_failed(result: Result) -> bool:
     return result.exit_code != 0 or bool(_SAYS_FAILED.search(result.output))
 
 
-def _is_check(result: Result, case: Case) -> bool:
+def _is_check(result: Result, case: StepContext) -> bool:
     """It runs the project's code, and neither edits nor restores it."""
     action = Action("bash", {"command": result.command})
     effects = case.trigger.effects_of(action)
@@ -76,17 +76,17 @@ def _is_check(result: Result, case: Case) -> bool:
         and any(map(_RUNS_CODE.fullmatch, effects.programs - {"test"}))
         and _INSTALLS.isdisjoint(effects.programs)
         and not any(write.kind == "restore" for write in effects.writes)
-        and not case.trigger.judge([action], case.history).paths
+        and not case.trigger.assess([action], case.history).paths
     )
 
 
-def _outcomes(trial: Trial, checks: list[str], case: Case) -> list[bool]:
+def _outcomes(trial: Trial, checks: list[str], case: StepContext) -> list[bool]:
     """An edit does not pass a check by rewriting the check's script."""
     rewritten = [
         posixpath.basename(change.path)
         for change in trial.changes
         if change.before not in (None, change.after)
-        and (names.is_probe(change.path) or names.is_test(change.path))
+        and (names.is_throwaway_script(change.path) or names.is_test(change.path))
     ]
     return [
         not has_failed(result) and not _names_any(result.command, rewritten, case)
@@ -94,7 +94,7 @@ def _outcomes(trial: Trial, checks: list[str], case: Case) -> list[bool]:
     ]
 
 
-def _names_any(command: str, files: list[str], case: Case) -> bool:
+def _names_any(command: str, files: list[str], case: StepContext) -> bool:
     own = case.trigger.effects_of(Action("bash", {"command": command})).contents
     written_anew = {posixpath.basename(path) for path in own}
     return any(name in command and name not in written_anew for name in files)

@@ -6,8 +6,8 @@ import time
 
 from agentttc.errors import describe
 from agentttc.evidence import consensus, dry_run, judge, rerun
-from agentttc.evidence.base import Case, Evidence
-from agentttc.evidence.findings import Gathering
+from agentttc.evidence.base import Evidence, StepContext
+from agentttc.findings import EvidenceReport
 
 logger = logging.getLogger(__name__)
 
@@ -20,18 +20,18 @@ _EVIDENCE: dict[str, Evidence] = {
 }
 
 
-async def review(case: Case) -> list[Gathering]:
+async def review(case: StepContext) -> list[EvidenceReport]:
     return [await _gather(kind, case) for kind in _EVIDENCE if getattr(case.settings, kind)]
 
 
-async def _gather(kind: str, case: Case) -> Gathering:
+async def _gather(kind: str, case: StepContext) -> EvidenceReport:
     started = time.monotonic()
     try:
         available, note = True, await _EVIDENCE[kind](case)
     except Exception as error:  # Whatever went wrong, the ranking so far still stands.
         available, note = False, describe(error)
         _warn_once(kind, note)
-    return Gathering(
+    return EvidenceReport(
         kind=kind,
         available=available,
         note=note,

@@ -17,7 +17,7 @@ def flaw_in(
     actions: Sequence[Action], trigger: Edits, history: Iterable[Action] = ()
 ) -> str | None:
     try:
-        owned = trigger.judge(actions, history).paths
+        owned = trigger.assess(actions, history).paths
         flaws = (flaw for action in actions for flaw in _flaws(action, trigger, owned))
         return next(filter(None, flaws), None)
     except Exception as error:  # What we cannot read is not surely broken.

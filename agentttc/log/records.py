@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from agentttc.actions import Message
-from agentttc.evidence.findings import Findings, Gathering
+from agentttc.findings import EvidenceReport, Findings
 
 VERSION = 1
 
@@ -31,7 +31,7 @@ class TokenCounts(BaseModel):
     recomputed: int = 0
 
 
-class Seconds(BaseModel):
+class StepSeconds(BaseModel):
     total: float
     draft: float
     # What the fan-out added after the draft had ended.
@@ -44,7 +44,7 @@ class Seconds(BaseModel):
     evidence: float = 0.0
 
 
-class Prompt(BaseModel):
+class PromptRecord(BaseModel):
     """The first `kept` messages of the record `base`, and then `messages`."""
 
     base: str | None = None
@@ -99,7 +99,7 @@ class PoolRecord(BaseModel):
     candidates: list[CandidateRecord]
     # What the search did to the siblings, in order.
     moves: list[MoveRecord] = []
-    evidence: list[Gathering] = []
+    evidence: list[EvidenceReport] = []
 
 
 class StepRecord(BaseModel):
@@ -116,6 +116,6 @@ class StepRecord(BaseModel):
     error: str | None = None
     trigger: TriggerRecord | None = None
     tokens: TokenCounts
-    seconds: Seconds
-    prompt: Prompt | None = None
+    seconds: StepSeconds
+    prompt: PromptRecord | None = None
     pool: PoolRecord | None = None

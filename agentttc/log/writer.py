@@ -17,7 +17,7 @@ import orjson
 
 from agentttc.engines.base import ChatRequest
 from agentttc.errors import LogError
-from agentttc.log.records import Prompt, StepRecord
+from agentttc.log.records import PromptRecord, StepRecord
 from agentttc.secrets import redact, scrub
 
 # Past this, the least recent episode stores its whole history again.
@@ -62,7 +62,9 @@ class SelectionLog:
                 if len(self._prompts) > _REMEMBERED_EPISODES:
                     self._prompts.popitem(last=False)
 
-    def _prompt(self, record: StepRecord, request: ChatRequest) -> tuple[Prompt, _StoredPrompt]:
+    def _prompt(
+        self, record: StepRecord, request: ChatRequest
+    ) -> tuple[PromptRecord, _StoredPrompt]:
         messages = request["messages"]
         rest = {
             key: value if key == "tools" else redact({key: value})[key]
@@ -71,10 +73,10 @@ class SelectionLog:
         }
         stored = _StoredPrompt(record.id, list(map(_digest, messages)), _digest(rest))
         if not (base := self._prompts.get(record.episode)):
-            return Prompt(messages=messages, request=rest), stored
+            return PromptRecord(messages=messages, request=rest), stored
         kept = sum(takewhile(bool, map(operator.eq, base.messages, stored.messages)))
         changed = rest if stored.request != base.request else None
-        return Prompt(
+        return PromptRecord(
             base=base.record, kept=kept, messages=messages[kept:], request=changed
         ), stored
 

@@ -18,7 +18,7 @@ from agentttc.probes.modules import (
     GridHead,
     Probe,
     ReservedGrid,
-    SelfCertainty,
+    SelfCertaintyProbe,
     StepMLP,
 )
 from agentttc.probes.sequence import SeqScorer, TrackedScorer
@@ -48,7 +48,9 @@ def write_whole(path: Path, content: bytes) -> None:
 
 def load_probe(readout: Readout, device: torch.device | str) -> Probe:
     if not (card := readout.probe):
-        return SelfCertainty() if SELF_CERTAINTY in readout.signals else Confidence(readout.top_k)
+        return (
+            SelfCertaintyProbe() if SELF_CERTAINTY in readout.signals else Confidence(readout.top_k)
+        )
     try:
         module = build(card, safetensors.torch.load_file(card.path))
     except (OSError, safetensors.SafetensorError) as error:

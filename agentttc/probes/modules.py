@@ -49,7 +49,7 @@ class Confidence(Probe):
         return _log_normaliser(step.logits, top[:, :1]) - mean
 
 
-class SelfCertainty(Probe):
+class SelfCertaintyProbe(Probe):
     """The KL divergence from the uniform distribution to the model's."""
 
     def forward(self, step: DecodeStep) -> Tensor:

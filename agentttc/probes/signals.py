@@ -16,7 +16,7 @@ GRID_SIGNALS = frozenset({EXPECTED_REWARD, EXPECTED_LENGTH})
 ALL_SIGNALS = GRID_SIGNALS | {CONFIDENCE, SELF_CERTAINTY, STEP_SCORE}
 
 
-class Reading(NamedTuple):
+class ProbeReading(NamedTuple):
     signals: dict[str, list[float]]
     joints: list[Floats]
 
@@ -45,13 +45,13 @@ class Readout:
         """The size of the joint that the probe gives; 0 if it gives one number."""
         return self.probe.grid.cells if self.probe and self.probe.kind in GRID_KINDS else 0
 
-    def read(self, output: Floats) -> Reading:
+    def read(self, output: Floats) -> ProbeReading:
         """`output` is the probe's, one row a token."""
         if not (self.probe and self.cells):
-            return Reading({min(self.signals): output[:, 0].tolist()}, [])
+            return ProbeReading({min(self.signals): output[:, 0].tolist()}, [])
         grid = self.probe.grid
         signals = {
             EXPECTED_REWARD: grid.expected_reward(output).tolist(),
             EXPECTED_LENGTH: grid.expected_length(output).tolist(),
         }
-        return Reading(signals, list(output))
+        return ProbeReading(signals, list(output))

@@ -11,7 +11,7 @@ from agentttc.probes.grid import Floats, Grid
 _TIE = 1e-12
 
 
-class Choice(NamedTuple):
+class SamplingChoice(NamedTuple):
     # Places among the joints that were given.
     members: list[int]
     # The last length bin that the plan pays for. It values the plan, and stops no candidate.
@@ -40,7 +40,7 @@ class Utility:
         cumulative, tokens = self._marginals
         return self._value(cumulative[members].prod(0), tokens[members].sum(0))
 
-    def best(self) -> Choice:
+    def best(self) -> SamplingChoice:
         """Tries each union of the i shortest and the j most valuable, at each horizon."""
         cumulative, tokens = self._marginals
         count, horizons = tokens.shape
@@ -67,7 +67,7 @@ class Utility:
         sizes = over_unions(np.ones(count), np.add)
         place, i, j = np.unravel_index(np.where(tied, sizes, -1).argmax(), tied.shape)
         members = sorted({*shortest[:i].tolist(), *richest[:j].tolist()})
-        return Choice(members, int(order[place]), float(utilities[i, j, order[place]]))
+        return SamplingChoice(members, int(order[place]), float(utilities[i, j, order[place]]))
 
     @cached_property
     def _marginals(self) -> tuple[Floats, Floats]:

@@ -16,7 +16,7 @@ from agentttc.log.reader import read_log, with_requests
 Ids = Annotated[list[NonNegativeInt], Field(min_length=1)]
 
 
-class Reply(NamedTuple):
+class TrainingReply(NamedTuple):
     ids: list[int]
     correct: bool
 
@@ -28,7 +28,7 @@ class Rollouts:
     task: str
     # Token ids, or a request to render.
     prompt: list[int] | ChatRequest
-    replies: list[Reply]
+    replies: list[TrainingReply]
 
 
 class _Candidate(BaseModel):
@@ -71,7 +71,8 @@ def _parse_pool(line: bytes, place: str) -> Rollouts:
     request = pool.model_dump(include={"messages", "tools"}, exclude_none=True)
     # A reply that was cut off could not have won.
     replies = [
-        Reply(c.token_ids, c.correct and c.finish_reason != "length") for c in pool.candidates
+        TrainingReply(c.token_ids, c.correct and c.finish_reason != "length")
+        for c in pool.candidates
     ]
     return Rollouts(pool.task_id, pool.prompt_token_ids or request, replies)
 
@@ -85,5 +86,5 @@ def read_episode(log: Path, task: str, resolved: bool) -> Iterator[Rollouts]:
             if winner.token_ids:  # Not every server reports them.
                 # A note means that it was rejected, and ran only because nothing passed.
                 yield Rollouts(
-                    task, request, [Reply(winner.token_ids, resolved and not winner.note)]
+                    task, request, [TrainingReply(winner.token_ids, resolved and not winner.note)]
                 )

@@ -18,7 +18,6 @@ from torch import Tensor
 from agentttc.config import TTCConfig
 from agentttc.engines.base import ChatRequest
 from agentttc.engines.columns import PLUGIN_FIX
-from agentttc.engines.connect import TOKEN_API_FIX, data_parallel_ranks, server_at
 from agentttc.engines.local import template
 from agentttc.engines.models import find_model
 from agentttc.engines.routes import GENERATE, RENDER
@@ -28,6 +27,7 @@ from agentttc.errors import CapabilityError, InputError, RequestRejectedError
 from agentttc.plugin import PROBES_VARIABLE
 from agentttc.plugin.wire import CAPTURE
 from agentttc.probes.files import write_whole
+from agentttc.step.replicas import TOKEN_API_FIX, data_parallel_ranks, server_at
 from agentttc.train.examples import Rollouts
 
 _REQUESTS_AT_ONCE = 8
@@ -62,7 +62,7 @@ class Served:
         ranks = await data_parallel_ranks(server_at(endpoint, config))
         engine = VllmEngine(server_at(endpoint, config, ranks[0]), model)
         try:
-            await engine.probe()
+            await engine.check_token_api()
         except RequestRejectedError:
             raise CapabilityError(
                 f"{endpoint.public_url} has no token API; {TOKEN_API_FIX}"

@@ -32,7 +32,7 @@ Labelled = TypeVar("Labelled", Example, Sample)
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainingJob:
     data: Sequence[Rollouts]
     out: Path
     progress: Progress

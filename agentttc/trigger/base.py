@@ -16,7 +16,7 @@ class Verdict:
 
 
 class Trigger(Protocol):
-    def judge(self, actions: Sequence[Action], history: Iterable[Action] = ()) -> Verdict:
+    def assess(self, actions: Sequence[Action], history: Iterable[Action] = ()) -> Verdict:
         """Judge a whole reply. `history` costs a parse, so iterate it only when it matters."""
 
     def foresee(self, actions: Sequence[Action], history: Iterable[Action] = ()) -> bool:

@@ -14,20 +14,20 @@ _ROW = '{"tool": "bash", "arguments": {"command": "ls"}}'
 _FENCED = TextBlock(r"```(?:bash|mswea_bash_command)\s*\n(.*?)\n```")
 
 
-class Step(NamedTuple):
+class DetectedStep(NamedTuple):
     actions: list[Action]
     history: Iterable[Action]
     label: dict[str, Any]
     """What ties the verdict to its place in the file."""
 
 
-def read_steps(data: bytes, name: str) -> list[Step]:
+def read_steps(data: bytes, name: str) -> list[DetectedStep]:
     try:
         text = re.sub(r"\r\n?", "\n", data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{name}, line {line}: not UTF-8 text; save it as UTF-8") from None
-    steps: list[Step] = []
+    steps: list[DetectedStep] = []
     for line, value in _values(text, name):
         try:
             match value:
@@ -63,16 +63,16 @@ def _values(text: str, name: str) -> Iterator[tuple[int, Any]]:
         yield line, value
 
 
-def _row(row: Any, place: dict[str, Any]) -> Step:
+def _row(row: Any, place: dict[str, Any]) -> DetectedStep:
     if not isinstance(row, dict) or not isinstance(row.get("tool"), str):
         raise ValueError(f"a row needs a `tool` name, as in {_ROW}")
     if (arguments := _arguments(row.get("arguments"))) is None:
         raise ValueError(f"`arguments` must be an object, as in {_ROW}")
     label = place | ({"id": row["id"]} if "id" in row else {})
-    return Step([Action(row["tool"], arguments)], [], label)
+    return DetectedStep([Action(row["tool"], arguments)], [], label)
 
 
-def _trajectory(messages: list[Any]) -> Iterator[Step]:
+def _trajectory(messages: list[Any]) -> Iterator[DetectedStep]:
     history: list[Action] = []
     step = 0
     for number, message in enumerate(messages, 1):
@@ -86,7 +86,7 @@ def _trajectory(messages: list[Any]) -> Iterator[Step]:
                 f" or one row a line such as {_ROW}"
             ) from None
         step += 1
-        yield Step(actions, islice(history, len(history)), {"step": step})
+        yield DetectedStep(actions, islice(history, len(history)), {"step": step})
         history += actions
 
 

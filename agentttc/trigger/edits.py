@@ -40,7 +40,7 @@ class Edits(Settings):
             return self
         return self.model_copy(update={"min_lines": self.min_lines_by_model[max(keys, key=len)]})
 
-    def judge(self, actions: Sequence[Action], history: Iterable[Action] = ()) -> Verdict:
+    def assess(self, actions: Sequence[Action], history: Iterable[Action] = ()) -> Verdict:
         traces = list(map(self._tracer.trace, actions))
         rulings = self._review(traces, history)
         changes = [write for write, ruling in rulings if ruling.changes]

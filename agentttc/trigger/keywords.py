@@ -16,7 +16,7 @@ class Keywords(Settings):
     name: Literal["keywords"] = "keywords"
     min_lines: NonNegativeInt = 0
 
-    def judge(self, actions: Sequence[Action], history: Iterable[Action] = ()) -> Verdict:
+    def assess(self, actions: Sequence[Action], history: Iterable[Action] = ()) -> Verdict:
         verdict = Verdict(False, "no edit keyword")
         for text in map(_text, actions):
             if not (found := _keywords_in(text)):
@@ -29,7 +29,7 @@ class Keywords(Settings):
         return verdict
 
     def foresee(self, actions: Sequence[Action], history: Iterable[Action] = ()) -> bool:
-        return self.judge(actions).critical  # Keywords and lines only accumulate.
+        return self.assess(actions).critical  # Keywords and lines only accumulate.
 
     def for_model(self, model_name: str) -> Self:
         return self

@@ -108,7 +108,7 @@ def is_project_folder(path: str) -> bool:
     return path in _PROJECT_FOLDERS
 
 
-def is_probe(path: str) -> bool:
+def is_throwaway_script(path: str) -> bool:
     """Named as a script that looks into a problem, not as one that fixes it."""
     name = posixpath.basename(path).lower()
     fixes = name.startswith(("fix", "apply", "patch", "update", "add"))

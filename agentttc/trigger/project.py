@@ -80,7 +80,7 @@ class Project:
         planned = memory.scripts.get(path) if write.kind in ("edit", "append") else None
         if planned and not write.script and self._owner(planned, trace).changes:
             return Ruling(True)  # Amending a fix script decides the fix anew.
-        if (write.kind != "edit" or UNKNOWN in path) and names.is_probe(write.script):
+        if (write.kind != "edit" or UNKNOWN in path) and names.is_throwaway_script(write.script):
             return Ruling(False, f"a fixture of {write.script}")
         if write.kind == "delete":
             return self._deletion(write, trace)
@@ -100,7 +100,7 @@ class Project:
         # A file keeps the standing that it had when it was made.
         origin = memory.first.get(path, write)
         origin = origin if origin.kind in CREATES else write
-        if origin is not write and names.is_probe(origin.script):
+        if origin is not write and names.is_throwaway_script(origin.script):
             return Ruling(False, f"a fixture of {origin.script}")
         exists = origin.kind in ("edit", "delete") or (origin is write and path in trace.reads)
         if names.is_backup(path) and not (exists and names.is_source(path)):

@@ -12,7 +12,7 @@ import orjson
 
 from agentttc.errors import InputError
 from agentttc.view.pools import FULL, THIN, pool_view
-from agentttc.view.run import Run
+from agentttc.view.run import RunView
 
 # Logs past this size get fewer points to a curve, and only the start of each loser's text.
 THIN_ABOVE_BYTES = 64 * 2**20
@@ -20,7 +20,7 @@ THIN_ABOVE_BYTES = 64 * 2**20
 _SCRIPTS = ("dom.js", "charts.js", "step.js", "main.js")
 
 
-def write_page(run: Run, path: Path) -> None:
+def write_page(run: RunView, path: Path) -> None:
     if path.exists() and (
         path.suffix.lower() not in (".html", ".htm")
         or path.resolve() in map(Path.resolve, run.logs)
@@ -35,7 +35,7 @@ def write_page(run: Run, path: Path) -> None:
         raise InputError(f"cannot write {path}: {error.strerror}; change --out") from None
 
 
-def _parts(run: Run) -> Iterator[str]:
+def _parts(run: RunView) -> Iterator[str]:
     script, style = "\n".join(map(_asset, _SCRIPTS)), _asset("page.css")
     head, tail = _asset("page.html").split("{data}")
     hashes = {"script_hash": _hash(script), "style_hash": _hash(style)}

@@ -9,8 +9,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from agentttc.actions import Action, text_of
 from agentttc.engines.base import CONFIDENCE
-from agentttc.engines.recorded import length_of
 from agentttc.log.records import CandidateRecord, PoolRecord, StepRecord
+from agentttc.rescore.engine import length_of
 from agentttc.strategies import AnyStrategy, Consilience, Strategy
 from agentttc.strategies.deepconf import DeepConf
 

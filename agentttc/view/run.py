@@ -15,7 +15,7 @@ from agentttc.log.totals import Totals
 
 
 @dataclass
-class Episode:
+class EpisodeView:
     name: str
     model: str
     started: float
@@ -24,24 +24,24 @@ class Episode:
     steps: list[dict[str, Any]] = field(default_factory=list)
 
 
-class Run:
+class RunView:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.logs = logs_in(path)
-        self.episodes: dict[tuple[Path, str], Episode] = {}
+        self.episodes: dict[tuple[Path, str], EpisodeView] = {}
         self.totals = Totals()
 
     def find(self, id: str) -> StepRecord | None:
         return next(filter(None, (find_record(log, id) for log in self.logs)), None)
 
-    def read(self) -> Iterator[tuple[Episode, StepRecord]]:
+    def read(self) -> Iterator[tuple[EpisodeView, StepRecord]]:
         """Each record, once it has been counted in its episode."""
         for log in self.logs:
             verdict = _verdict_beside(log)
             for record in read_log(log):
                 # By log too, since two runs give their episodes the same names.
                 if not (episode := self.episodes.get((log, record.episode))):
-                    episode = Episode(record.episode, record.model, record.time, verdict)
+                    episode = EpisodeView(record.episode, record.model, record.time, verdict)
                     self.episodes[log, episode.name] = episode
                 episode.totals.add(record)
                 self.totals.add(record)

@@ -6,17 +6,17 @@ from collections.abc import Iterable, Sequence
 from rich.console import Console
 from rich.table import Column, Table
 
-from agentttc.engines.recorded import length_of
 from agentttc.log.records import StepRecord
 from agentttc.log.totals import Totals, evidence_warnings
+from agentttc.rescore.engine import length_of
 from agentttc.view.pools import action_text, found, ranked
-from agentttc.view.run import Run
+from agentttc.view.run import RunView
 
 _EPISODES_SHOWN = 20
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def print_run(run: Run) -> None:
+def print_run(run: RunView) -> None:
     episodes, totals = list(run.episodes.values()), run.totals
     rows = [(f"{e.name} {e.verdict}", *_cells(e.totals)) for e in episodes[-_EPISODES_SHOWN:]]
     if len(episodes) > 1:

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from agentttc.errors import InputError
-from agentttc.harness.folder import GRADES_FILE, RunFolder
-from agentttc.harness.predictions import PREDICTIONS_FILE, load_patches
-from agentttc.harness.records import Block, Episode, GradedArm, Grades
-from agentttc.harness.stock import distinct_names, read_stock_arm
-from agentttc.harness.tally import Tally, outcome_of
+from agentttc.harness.store.folder import GRADES_FILE, RunFolder
+from agentttc.harness.store.mini_runs import distinct_names, read_stock_arm
+from agentttc.harness.store.predictions import PREDICTIONS_FILE, load_patches
+from agentttc.harness.store.records import Block, EpisodeRecord, GradedArm, Grades
+from agentttc.harness.store.tally import Tally, outcome_of
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Arm:
     local_images: bool
     settings: dict[str, Any]
     repeats: dict[str, int]  # What was asked for, by task.
-    episodes: list[Episode]
+    episodes: list[EpisodeRecord]
     blocks: list[Block] = field(default_factory=list)
     stock_seconds: float = 0
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from agentttc.errors import InputError
 from agentttc.harness.report.arms import load_arms
-from agentttc.harness.report.summary import ArmSummary, Comparison, compare, summarize_arm
+from agentttc.harness.report.summary import ArmComparison, ArmSummary, compare, summarize_arm
 from agentttc.harness.report.warnings import about_an_arm, about_the_run
 
 
@@ -14,7 +14,7 @@ class Report:
     datasets: list[str]
     models: list[str]
     arms: list[ArmSummary]
-    comparisons: list[Comparison]
+    comparisons: list[ArmComparison]
     warnings: list[str]
     format: int = 1
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 
 from agentttc.harness.files import write_atomically
-from agentttc.harness.progress import console
+from agentttc.harness.machines.progress import console
 from agentttc.harness.report import wording
 from agentttc.harness.report.build import Report
 

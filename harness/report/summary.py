@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from agentttc.harness.differences import Difference, differences
-from agentttc.harness.records import Activity, Seconds
 from agentttc.harness.report import statistics
 from agentttc.harness.report.arms import Arm
 from agentttc.harness.report.statistics import Estimate
+from agentttc.harness.store.differences import Difference, differences
+from agentttc.harness.store.records import Activity, EpisodeSeconds
 from agentttc.log.totals import EvidenceTotals
 
 Finding = Literal["better", "worse", "noise", "incomplete"]
@@ -41,7 +41,7 @@ class Flip:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ArmComparison:
     arm: str
     baseline: str
     tasks: int
@@ -65,7 +65,7 @@ def summarize_arm(arm: Arm, gpus: float | None) -> ArmSummary:
         gpus = sum(block.seconds * block.gpus for block in arm.blocks) / wall_clock
     mean_seconds = {
         part: sum(getattr(seconds, part) for seconds in times) / max(1, len(times))
-        for part in Seconds.model_fields
+        for part in EpisodeSeconds.model_fields
     }
     return ArmSummary(
         name=arm.name,
@@ -83,7 +83,7 @@ def summarize_arm(arm: Arm, gpus: float | None) -> ArmSummary:
     )
 
 
-def compare(arm: Arm, baseline: Arm, comparisons: int) -> Comparison | None:
+def compare(arm: Arm, baseline: Arm, comparisons: int) -> ArmComparison | None:
     """Over the tasks that both arms were given, or None if there are none."""
     tasks = [task for task in arm.repeats if task in baseline.repeats]
     if not tasks:
@@ -116,7 +116,7 @@ def compare(arm: Arm, baseline: Arm, comparisons: int) -> Comparison | None:
 
     shared = arm.wall_clock.keys() & baseline.wall_clock.keys()
     ours, theirs = (sum(each.wall_clock[key] for key in shared) for each in (arm, baseline))
-    return Comparison(
+    return ArmComparison(
         arm=arm.name,
         baseline=baseline.name,
         tasks=len(tasks),

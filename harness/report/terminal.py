@@ -4,7 +4,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from agentttc.harness.files import some
+from agentttc.harness.files import list_briefly
 from agentttc.harness.report import wording
 from agentttc.harness.report.build import Report
 
@@ -25,13 +25,13 @@ def print_report(report: Report) -> None:
     for comparison in report.comparisons:
         style = _FINDING_STYLES.get(comparison.finding, "bold")
         console.print(wording.headline(comparison), style=style)
-        console.print(f"  {wording.evidence(comparison)}")
+        console.print(f"  {wording.significance(comparison)}")
         for title, items in {
             "Gained": [flip.task for flip in comparison.gained],
             "Lost": [flip.task for flip in comparison.lost],
             "Settings that differ": list(map(str, comparison.settings)),
         }.items():
             if items:
-                console.print(f"  {title}: {some(items, 8)}")
+                console.print(f"  {title}: {list_briefly(items, 8)}")
     for warning in report.warnings:
         console.print(f"warning: {warning}", style="yellow")

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from agentttc.harness.files import some
-from agentttc.harness.records import Block
+from agentttc.harness.files import list_briefly
 from agentttc.harness.report.arms import Arm
 from agentttc.harness.report.summary import ArmSummary
+from agentttc.harness.store.records import Block
 from agentttc.log.totals import EvidenceTotals, evidence_warnings
 
 _OFTEN = 0.2
@@ -41,7 +41,7 @@ def about_the_run(arms: list[Arm]) -> Iterator[str]:
     for episode in (episode for arm in arms for episode in arm.episodes if episode.image_id):
         images[episode.task].add(episode.image_id)
     if changed := sorted(task for task, ids in images.items() if len(ids) > 1):
-        yield f"The image changed between episodes of {some(changed)}."
+        yield f"The image changed between episodes of {list_briefly(changed)}."
 
 
 def about_an_arm(arm: Arm, summary: ArmSummary) -> Iterator[str]:

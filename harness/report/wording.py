@@ -5,7 +5,7 @@ from dataclasses import astuple
 from typing import Any
 
 from agentttc.harness.report.statistics import Estimate
-from agentttc.harness.report.summary import ArmSummary, Comparison
+from agentttc.harness.report.summary import ArmComparison, ArmSummary
 
 Cell = Callable[[ArmSummary], str | None]
 Row = tuple[str, list[str]]
@@ -30,7 +30,7 @@ def tokens(estimate: Estimate | None) -> str | None:
     return "{:,.0f} ({:,.0f} to {:,.0f})".format(*astuple(estimate)) if estimate else None
 
 
-def headline(comparison: Comparison) -> str:
+def headline(comparison: ArmComparison) -> str:
     finding = {
         "better": "This gain is more than noise",
         "worse": "This loss is more than noise",
@@ -45,7 +45,7 @@ def headline(comparison: Comparison) -> str:
     )
 
 
-def evidence(comparison: Comparison) -> str:
+def significance(comparison: ArmComparison) -> str:
     p_value = "p < 0.001" if comparison.p_value < 0.001 else f"p = {comparison.p_value:.3f}"
     detectable = comparison.detectable_difference
     power = "There are too few tasks to detect any difference."

@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.adaptive.agreement import engine_at
+from rig import vllm as vllm_rig
+from rig.agreement import engine_at
+from rig.replies import fenced
 from tests.adaptive.live import MESSAGES
 from tests.local.tiny import byte_tokenizer, tiny_module
 from tests.needs import need
-from tests.rig import vllm as vllm_rig
-from tests.rig.replies import fenced
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ from agentttc.plugin.answers import Answers
 from agentttc.plugin.wire import Ask, Status, unpack
 from agentttc.probes.modules import DecodeStep, Position
 from agentttc.probes.sequence import TrackedScorer
-from tests.adaptive.agreement import KINDS, readout_of
+from rig.agreement import KINDS, readout_of
 
 # Not `need`, since CI has no GPU.
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

@@ -5,10 +5,8 @@ import json
 import pytest
 
 from agentttc import ConfigError, read_log
-from agentttc.harness.folder import LOG_FILE
-from tests.adaptive.made_up import random_probe
-from tests.harness.conftest import builder, toy_image  # noqa: F401
-from tests.harness.kit import (
+from agentttc.harness.store.folder import LOG_FILE
+from rig.harness import (
     FIX,
     SHORT_PROMPTS,
     SUBMIT,
@@ -17,7 +15,9 @@ from tests.harness.kit import (
     toy_row,
     write_lines,
 )
-from tests.rig.replies import thinking, thought, tool_call
+from rig.made_up import random_probe
+from rig.replies import thinking, thought, tool_call
+from tests.harness.conftest import builder, toy_image  # noqa: F401
 
 
 def test_a_task_runs_with_the_fold_that_has_not_seen_it(plugged, probes, toy_image, tmp_path):  # noqa: F811

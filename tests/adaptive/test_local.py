@@ -15,10 +15,11 @@ from agentttc.probes import sequence
 from agentttc.probes.card import read_card
 from agentttc.probes.files import build, load_probe
 from agentttc.probes.modules import DecodeStep, Position
-from tests.adaptive import agreement, live
-from tests.adaptive.made_up import random_probe
+from rig import agreement
+from rig.made_up import random_probe
+from rig.replies import fenced
+from tests.adaptive import live
 from tests.local.tiny import DEVICES, tiny_engine, tiny_module
-from tests.rig.replies import fenced
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -19,11 +19,12 @@ from agentttc.engines.server import Endpoint
 from agentttc.engines.vllm import GENERATE
 from agentttc.plugin.wire import ASK, Status
 from agentttc.train.features import Served
-from tests.adaptive import agreement, live
-from tests.adaptive.agreement import KINDS, engine_at, greedy, readout_of
-from tests.adaptive.made_up import random_probe
-from tests.rig.replies import fenced, thinking, thought
-from tests.rig.vllm import HOME, MODEL
+from rig import agreement
+from rig.agreement import KINDS, engine_at, greedy, readout_of
+from rig.made_up import random_probe
+from rig.replies import fenced, thinking, thought
+from rig.vllm import HOME, MODEL
+from tests.adaptive import live
 
 HIDDEN_SIZE = 576
 
@@ -142,7 +143,9 @@ def test_doctor_says_whether_the_plugin_is_there(plugged, relay, monkeypatch):
     async def signals(url):
         return [check async for check in examine(Endpoint(url))][-1]
 
-    monkeypatch.setattr("agentttc.doctor._CHECKS", [("", lambda engine: engine.probe(), "")])
+    monkeypatch.setattr(
+        "agentttc.doctor._CHECKS", [("", lambda engine: engine.check_token_api(), "")]
+    )
     assert "from agentttc's plugin" in asyncio.run(signals(plugged.url)).detail
     assert "pip install" in asyncio.run(signals(relay.url)).fix
 

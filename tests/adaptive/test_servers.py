@@ -10,12 +10,13 @@ from agentttc.engines.base import Readout
 from agentttc.engines.server import Endpoint
 from agentttc.probes.card import read_card
 from agentttc.train.features import Served
-from tests.adaptive import agreement, live
-from tests.adaptive.agreement import KINDS, engine_at, greedy, readout_of
+from rig import agreement
+from rig import vllm as rig
+from rig.agreement import KINDS, engine_at, greedy, readout_of
+from tests.adaptive import live
 from tests.adaptive.test_plugin import edits
 from tests.local.tiny import byte_tokenizer, tiny_module
 from tests.needs import need
-from tests.rig import vllm as rig
 
 pytestmark = pytest.mark.slow
 

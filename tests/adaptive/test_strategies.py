@@ -19,8 +19,8 @@ from agentttc.strategies.slim import SlimSC
 from agentttc.strategies.tournament import Entrant, hold_round
 from agentttc.strategies.utility import Utility
 from agentttc.strategies.ziprc import RewardThreshold, ZipRC
-from tests.adaptive.made_up import GRID, foreseen, random_probe, scored
-from tests.adaptive.simulation import Reply, simulate
+from rig.made_up import GRID, foreseen, random_probe, scored
+from rig.simulation import Reply, simulate
 
 SEEDS = st.integers(0, 2**32)
 

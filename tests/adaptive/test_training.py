@@ -16,17 +16,16 @@ from scipy.stats import mannwhitneyu
 
 from agentttc import InputError
 from agentttc.engines.base import Readout
-from agentttc.harness.folder import LOG_FILE, RunFolder
-from agentttc.harness.records import ArmPlan, Episode, Plan
-from agentttc.harness.verdicts import Verdict
+from agentttc.harness.store.folder import LOG_FILE, RunFolder
+from agentttc.harness.store.records import ArmPlan, EpisodeRecord, PatchVerdict, RunPlan
 from agentttc.probes.card import METADATA_KEY, Card, Steps, read_card
 from agentttc.probes.files import load_probe
 from agentttc.probes.grid import PAPER_EDGES
 from agentttc.probes.modules import DecodeStep, StepMLP
 from agentttc.probes.sequence import SeqScorer
-from agentttc.train.examples import Reply, Rollouts, read_episode, read_pools
+from agentttc.train.examples import Rollouts, TrainingReply, read_episode, read_pools
 from agentttc.train.features import Example
-from agentttc.train.jobs import Job
+from agentttc.train.jobs import TrainingJob
 from agentttc.train.metrics import auroc, calibration_error
 from agentttc.train.splits import folds_of, repository_of
 from tests.adaptive import live
@@ -59,10 +58,10 @@ def test_a_probe_finds_a_signal_that_is_there_and_none_that_is_not(kind, tmp_pat
             hidden, correct = torch.randn(8, 16) + torch.arange(16.0), index % 2 == 0
             hidden[:, :4] += strength * correct
             examples.append(Example(f"task {index // 20}", [0] * 8, correct, hidden))
-        data = [Rollouts(e.task, [0], [Reply(e.ids, e.correct)]) for e in examples]
+        data = [Rollouts(e.task, [0], [TrainingReply(e.ids, e.correct)]) for e in examples]
         path = tmp_path / f"{strength}.safetensors"
         card = Card(kind=kind, model="m", steps=Steps(every=2))
-        return Job(data, path, Progress(disable=True)).fit(
+        return TrainingJob(data, path, Progress(disable=True)).fit(
             card, examples, path, epochs=10 if kind != "sequence" else 2
         )
 
@@ -102,13 +101,13 @@ def test_each_fold_leaves_out_whole_repositories(model, pools, tmp_path):
 
 def test_a_graded_run_labels_its_winners(editor, tmp_path):
     run, statuses = RunFolder(tmp_path), {"a": "resolved", "b": "unresolved", "c": "error"}
-    run.save_plan(Plan(dataset="", settings={}, arms={"arm": ArmPlan(ttc={})}), [])
+    run.save_plan(RunPlan(dataset="", settings={}, arms={"arm": ArmPlan(ttc={})}), [])
     for seed, (task, status) in enumerate(statuses.items()):
-        run.save_episode("arm", Episode(task=task, verdict=Verdict(status=status)))
+        run.save_episode("arm", EpisodeRecord(task=task, verdict=PatchVerdict(status=status)))
         log = tmp_path / "arms" / "arm" / "0" / task / LOG_FILE
         pool = live.step(editor, None, log, "consilience", seed=seed, min_p=0.1, max_tokens=200)
     ((rollouts),) = read_episode(log, task, resolved=True)
-    assert rollouts.replies == [Reply(pool.candidates[pool.winner].token_ids, True)]
+    assert rollouts.replies == [TrainingReply(pool.candidates[pool.winner].token_ids, True)]
     live.train("zip-rc", tmp_path, "--model", editor, "--out", tmp_path / "head.safetensors")
     assert read_card(tmp_path / "head.safetensors").tasks == ("a", "b")
 

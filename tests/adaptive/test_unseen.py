@@ -4,7 +4,7 @@ import pytest
 
 from agentttc import ConfigError, TTCConfig
 from agentttc.train.unseen import configs_by_task
-from tests.adaptive.made_up import random_probe
+from rig.made_up import random_probe
 
 
 def trained_on(folder, *tasks):

@@ -8,7 +8,7 @@ from pytest import approx
 from agentttc.probes.card import Card, Steps
 from agentttc.probes.files import build
 from agentttc.probes.grid import PAPER_EDGES, Grid
-from agentttc.probes.modules import DecodeStep, ReservedGrid, SelfCertainty
+from agentttc.probes.modules import DecodeStep, ReservedGrid, SelfCertaintyProbe
 from agentttc.strategies import certainty
 from agentttc.strategies.deepconf_online import OnlineDeepConf
 from agentttc.strategies.gambit import Gambit
@@ -17,8 +17,8 @@ from agentttc.strategies.tournament import Entrant, hold_round
 from agentttc.strategies.utility import Utility
 from agentttc.strategies.ziprc import RewardThreshold
 from agentttc.train.finetune import Teacher, grid_loss
-from tests.adaptive.made_up import random_probe, scored
-from tests.adaptive.simulation import simulate
+from rig.made_up import random_probe, scored
+from rig.simulation import simulate
 from tests.core.test_vectors import vector
 
 META_ACTIONS = ["a0.1_b0.01", "a0.1_b0.3", "a1_b0.2", "a1_b1.0"]
@@ -153,7 +153,7 @@ def test_scorers(name, kind):
 def test_self_certainty():
     given, expected = vector("self_certainty", "full_vocabulary")
     logits = torch.tensor(given["probs"]).log() + 3
-    values = SelfCertainty()(DecodeStep(logits, logits))[:, 0].tolist()
+    values = SelfCertaintyProbe()(DecodeStep(logits, logits))[:, 0].tolist()
     assert values == approx(expected["per_token"], abs=1e-5)
     reply = scored(values, "self_certainty", action_tokens=0)
     assert simulate(certainty.SelfCertainty(), [reply]).winner.score == approx(

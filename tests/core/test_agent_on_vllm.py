@@ -7,7 +7,7 @@ from minisweagent.environments.local import LocalEnvironment
 from minisweagent.models import get_model
 
 from agentttc import read_log, with_requests
-from tests.rig.replies import fenced, thinking, thought, tool_call
+from rig.replies import fenced, thinking, thought, tool_call
 
 
 @pytest.mark.parametrize(

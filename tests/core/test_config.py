@@ -51,7 +51,7 @@ def test_a_bad_file_names_its_fault_and_quotes_no_value(tmp_path, text, said):
 @pytest.mark.parametrize("keyword", ["sed -i", "cat <<", "tee ", "> /", "patch ", "EOF"])
 def test_the_papers_trigger(keyword):
     def fires(command, **settings):
-        return Keywords(**settings).judge([Action("bash", {"command": command})]).critical
+        return Keywords(**settings).assess([Action("bash", {"command": command})]).critical
 
     assert fires(f"x {keyword}y")
     assert not fires(f"x {keyword[:-1]}y")

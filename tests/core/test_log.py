@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentttc import LogError, StepRecord, TTCConfig, read_log, with_requests
-from agentttc.log.records import Seconds, TokenCounts
+from agentttc.log.records import StepSeconds, TokenCounts
 from agentttc.log.writer import SelectionLog
-from tests.rig.replayed import Trace, replay
+from rig.replayed import Trace, replay
 
 FORMATS = Path(__file__).parent / "formats"
 
@@ -25,7 +25,7 @@ def record(name, episode="e"):
         engine="chat",
         outcome="draft",
         tokens=TokenCounts(),
-        seconds=Seconds(total=0, draft=0),
+        seconds=StepSeconds(total=0, draft=0),
     )
 
 

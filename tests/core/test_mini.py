@@ -18,9 +18,9 @@ from minisweagent.exceptions import FormatError
 
 import agentttc
 from agentttc.adapters.mini import TTCModel, TTCTextModel
-from tests.rig.replies import fenced, thought
-from tests.rig.scripted import HANG, MODEL, Failure, Reply, Scripted
-from tests.rig.vllm import free_port
+from rig.replies import fenced, thought
+from rig.scripted import HANG, MODEL, Failure, Reply, Scripted
+from rig.vllm import free_port
 
 ASK = [{"role": "user", "content": "Fix it."}]
 KEY = "sk-very-secret-key"

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentttc import TextBlock, ToolCalls
-from agentttc.reasoning import Channels, boundary_of
+from agentttc.actions.reasoning import Channels, boundary_of
 
 TOOLS = ToolCalls([]).openers({})
 FENCE = TextBlock(r"```mswea_bash_command\s*\n(.*?)\n```").openers({})

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from agentttc.pool import Candidate, Pool
 from agentttc.strategies import Consilience
 from agentttc.strategies.baselines import Random
-from tests.rig.replayed import ReplayedEngine, Trace, replay
+from rig.replayed import ReplayedEngine, Trace, replay
 
 EDIT = "sed -i s/a/b/ app.py"
 

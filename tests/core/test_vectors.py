@@ -6,17 +6,17 @@ import math
 import numpy as np
 import pytest
 
+from agentttc.actions.reasoning import Delimited
 from agentttc.engines.base import CONFIDENCE, Tokens
 from agentttc.engines.logprobs import token_confidence
 from agentttc.pool import Candidate, Pool
-from agentttc.reasoning import Delimited
-from agentttc.search import append
+from agentttc.step.search import append
 from agentttc.strategies import Consilience
 from agentttc.strategies.base import best_first
 from agentttc.strategies.deepconf import DeepConf, keep_threshold
 from agentttc.strategies.vote import tally
+from rig.replayed import ReplayedEngine, Trace, replay
 from tests.needs import shared_path
-from tests.rig.replayed import ReplayedEngine, Trace, replay
 
 
 def vector(group, name):

@@ -13,9 +13,9 @@ from agentttc.adapters.mini import TTCModel
 from agentttc.engines.base import Extension, Readout, Tokens
 from agentttc.engines.logprobs import read_logprobs, token_confidence
 from agentttc.engines.routes import GENERATE
+from rig.replies import thinking, thought, tool_call
+from rig.scripted import HANG, Failure, Reply
 from tests.core.test_mini import eventually
-from tests.rig.replies import thinking, thought, tool_call
-from tests.rig.scripted import HANG, Failure, Reply
 
 CHAT = "/v1/chat/completions"
 

@@ -2,7 +2,7 @@
 
 from agentttc import Workspace
 from agentttc.evidence.sandbox import Change, Result, Trial
-from tests.rig.replayed import Trace, replay
+from rig.replayed import Trace, replay
 
 BUGGY = "def add(a, b):\n    return a - b\n"
 FIXED = "def add(a, b):\n    return a + b\n"

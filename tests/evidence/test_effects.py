@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentttc.evidence.effects import Reader
+from agentttc.evidence.effects import EffectReader
 from agentttc.evidence.sandbox import Change
 
 OLD = """\
@@ -23,7 +23,7 @@ NEW = OLD.replace("price - 1", "price + 1")
 
 def effect(after, before=OLD, path="/testbed/cart.py"):
     contents = (None if text is None else text.encode() for text in (before, after))
-    return Reader().observed([Change(path, *contents)])
+    return EffectReader().observed([Change(path, *contents)])
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentttc import ConfigError, TTCConfig, Workspace, load_config, rescore
+from agentttc import ConfigError, TTCConfig, Workspace, load_config
 from agentttc.config import explained
 from agentttc.errors import SetupError
 from agentttc.evidence.sandbox import Change, Result
+from agentttc.rescore import compare as rescore
+from rig.replayed import ReplayedEngine, Trace, replay
 from tests.evidence.kit import (
     BUGGY,
     CHECK,
@@ -22,7 +24,6 @@ from tests.evidence.kit import (
     pool_of,
     writes,
 )
-from tests.rig.replayed import ReplayedEngine, Trace, replay
 
 FAILS = "sed -i s/a/b/ app.py"
 ALL_KINDS = ["static", "dry_run", "consensus", "rerun"]
@@ -197,7 +198,7 @@ def test_rescore_can_leave_evidence_out_but_cannot_gather_it():
         return asyncio.run(rescore.replay(pool, rescore.changes_from(None, assignments))).winner
 
     assert (winner(), winner("evidence.rerun=false"), winner("evidence=[]")) == (2, 0, 0)
-    with pytest.raises(rescore.LackError, match="the evidence judge"):
+    with pytest.raises(rescore.NotInLogError, match="the evidence judge"):
         winner("evidence.judge=true")
 
 

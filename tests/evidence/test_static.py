@@ -10,9 +10,9 @@ import pytest
 from agentttc.actions import Action
 from agentttc.evidence.static import flaw_in
 from agentttc.trigger import DEFAULT_TRIGGER
+from rig.replayed import FORMAT
 from tests.evidence.kit import FIXED, pick, writes
 from tests.needs import need, shared_rows
-from tests.rig.replayed import FORMAT
 
 HEAD = "--- a/app.py\n+++ b/app.py\n"
 

@@ -8,9 +8,9 @@ import uuid
 import pytest
 
 from agentttc.errors import SetupError
-from agentttc.harness.containers import require_docker
-from agentttc.harness.images import find_image, remove_image
-from tests.harness.kit import BUGGY, BUILDER, derive_image, toy_row, write_lines
+from agentttc.harness.containers.container import require_docker
+from agentttc.harness.containers.images import find_image, remove_image
+from rig.harness import BUGGY, BUILDER, derive_image, toy_row, write_lines
 from tests.needs import need, shared_rows
 
 

@@ -6,8 +6,8 @@ import threading
 import pytest
 
 from agentttc.errors import SetupError
-from agentttc.harness.folder import RunFolder
-from tests.harness.kit import (
+from agentttc.harness.store.folder import RunFolder
+from rig.harness import (
     FIX,
     SUBMIT,
     containers_of,
@@ -22,9 +22,9 @@ from tests.harness.kit import (
     wait_until,
     write_lines,
 )
+from rig.scripted import HANG, Scripted
+from rig.vllm import free_port
 from tests.needs import need
-from tests.rig.scripted import HANG, Scripted
-from tests.rig.vllm import free_port
 
 SOLVE = types(FIX, SUBMIT)
 

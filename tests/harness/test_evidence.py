@@ -11,10 +11,10 @@ import pytest
 
 from agentttc import read_log
 from agentttc.evidence.sandbox import Change
-from agentttc.harness import copies
-from agentttc.harness.containers import Container, ContainerError, Limits
+from agentttc.harness.containers import sandbox as copies
+from agentttc.harness.containers.container import Container, ContainerError, ContainerLimits
 from agentttc.harness.environment import SandboxEnvironment
-from tests.harness.kit import (
+from rig.harness import (
     BUGGY,
     FIX,
     GOLD,
@@ -28,7 +28,7 @@ from tests.harness.kit import (
     turn_of,
     wait_until,
 )
-from tests.rig.scripted import Reply
+from rig.scripted import Reply
 
 REPRODUCE = "python -c 'import calc; assert calc.add(1, 2) == 3'"
 
@@ -99,11 +99,11 @@ def test_at_the_deadline_what_has_ended_is_kept(environment):
 
 def test_a_volume_is_copied_too(toy_image, tmp_path):
     (tmp_path / "a.py").write_text("old")
-    shell, owner = copies.Shell(["bash", "-c"], "/my work", {}), uuid.uuid4().hex
+    shell, owner = copies.AgentShell(["bash", "-c"], "/my work", {}), uuid.uuid4().hex
     with Container(
-        toy_image, limits=Limits(), owner=owner, binds=[f"{tmp_path}:/my work"]
+        toy_image, limits=ContainerLimits(), owner=owner, binds=[f"{tmp_path}:/my work"]
     ) as agent:
-        sandbox = copies.Copies(agent.id, shell, Limits(), owner)
+        sandbox = copies.Copies(agent.id, shell, ContainerLimits(), owner)
         (trial,) = asyncio.run(sandbox.try_each([["printf new > a.py"]], 20, 20))
     assert trial.changes == [Change("/my work/a.py", b"old", b"new")]
     assert (tmp_path / "a.py").read_text() == "old"

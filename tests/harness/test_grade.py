@@ -4,9 +4,9 @@ import os
 import pytest
 
 from agentttc.errors import InputError, SetupError
-from agentttc.harness import verdicts
-from agentttc.harness.containers import ContainerError
-from tests.harness.kit import (
+from agentttc.harness.containers.container import ContainerError
+from agentttc.harness.grade import patch as verdicts
+from rig.harness import (
     FIX,
     GOLD,
     IRRELEVANT,

@@ -1,9 +1,9 @@
 """HumanEvalFix rows as tasks: what the agent can see, and what the grader accepts."""
 
-from agentttc.harness.containers import Container, Limits
+from agentttc.harness.containers.container import Container, ContainerLimits
+from agentttc.harness.grade.patch import GradingSettings, grade_patch
 from agentttc.harness.tasks import Task
-from agentttc.harness.verdicts import GradingSettings, grade_patch
-from tests.harness.kit import IRRELEVANT
+from rig.harness import IRRELEVANT
 
 FIX = "    return number * 2\n"
 RECORD = {
@@ -22,7 +22,7 @@ def test_the_agent_sees_only_the_examples_and_the_hidden_tests_decide(builder):
     recipe, row = builder["convert"](RECORD, "The record")
     task = Task(**row, image=builder["build"](recipe, builder["DEBIAN_BASE"]))
 
-    with Container(task.image, limits=Limits(), owner="test", network=False) as container:
+    with Container(task.image, limits=ContainerLimits(), owner="test", network=False) as container:
         check = container.run(["python", "check.py"], cwd="/testbed", timeout=30)
         files = container.run(["git", "log", "--patch"], cwd="/testbed", timeout=30)
     assert check.exit_code == 1 and "assert double(3) == 6" in check.text

@@ -7,13 +7,13 @@ import pytest
 from agentttc.config import load_config
 from agentttc.errors import ConfigError, InputError, SetupError
 from agentttc.harness import files
-from agentttc.harness.configuration import load_arms, load_setup
-from agentttc.harness.images import mirrored
-from agentttc.harness.planning import Experiment
-from agentttc.harness.predictions import load_patches
-from agentttc.harness.servers import try_arm
+from agentttc.harness.containers.images import mirrored
+from agentttc.harness.run.planning import Experiment
+from agentttc.harness.run.servers import try_arm
+from agentttc.harness.run.setup import load_arms, load_setup
+from agentttc.harness.store.predictions import load_patches
 from agentttc.harness.tasks import Selection, load_tasks
-from tests.harness.kit import GOLD, toy_row, write_lines
+from rig.harness import GOLD, toy_row, write_lines
 
 ROWS = [toy_row(number) for number in range(12)]
 LINES = "\n".join(map(json.dumps, ROWS))

@@ -13,9 +13,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from agentttc.errors import SetupError
-from agentttc.harness.containers import connect, tar_of
-from agentttc.harness.images import find_image, remove_image
-from tests.harness.kit import (
+from agentttc.harness.containers.container import connect, tar_of
+from agentttc.harness.containers.images import find_image, remove_image
+from rig.harness import (
     FIX,
     SUBMIT,
     invoke,
@@ -26,8 +26,8 @@ from tests.harness.kit import (
     wait_until,
     write_lines,
 )
+from rig.vllm import free_port
 from tests.needs import need
-from tests.rig.vllm import free_port
 
 
 @pytest.fixture(scope="module")

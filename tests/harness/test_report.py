@@ -11,14 +11,14 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from agentttc.errors import InputError
-from agentttc.harness.activity import activity_of
 from agentttc.harness.report import statistics
+from agentttc.harness.store.activity import activity_of
 from agentttc.log.totals import Totals
+from rig.harness import invoke, invoke_json, write_lines
+from rig.replayed import replay
+from rig.simulated_run import simulate_run
 from tests.evidence.kit import FIXED, WRONG, pick, pool_of, writes
-from tests.harness.kit import invoke, invoke_json, write_lines
-from tests.harness.simulated import simulate_run
 from tests.needs import need
-from tests.rig.replayed import replay
 
 
 def flipping(lost, gained):

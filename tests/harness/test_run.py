@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from agentttc.errors import ConfigError, EngineError, SetupError
-from agentttc.harness.containers import LABEL, connect, owner_of
-from agentttc.harness.folder import RunFolder
+from agentttc.harness.containers.container import LABEL, connect, owner_of
+from agentttc.harness.store.folder import RunFolder
 from agentttc.log.reader import read_log
-from tests.harness.kit import (
+from rig.harness import (
     FIX,
     HIDDEN_TEST,
     SHORT_PROMPTS,
@@ -31,8 +31,8 @@ from tests.harness.kit import (
     wait_until,
     write_lines,
 )
-from tests.rig.replies import fenced, thinking, thought, tool_call
-from tests.rig.scripted import HANG, MODEL, Failure, Reply, Scripted
+from rig.replies import fenced, thinking, thought, tool_call
+from rig.scripted import HANG, MODEL, Failure, Reply, Scripted
 
 SOLVE = types(FIX, SUBMIT)
 

@@ -4,13 +4,13 @@ import uuid
 import pytest
 from minisweagent.exceptions import Submitted
 
-from agentttc.harness.configuration import load_setup
-from agentttc.harness.containers import ContainerError, connect
+from agentttc.harness.containers.container import ContainerError, connect
+from agentttc.harness.containers.images import ImageError
 from agentttc.harness.environment import SandboxEnvironment
-from agentttc.harness.images import ImageError
+from agentttc.harness.run.setup import load_setup
+from agentttc.harness.run.testbed import Assignment, open_workspace
 from agentttc.harness.tasks import Task
-from agentttc.harness.workspace import Assignment, open_workspace
-from tests.harness.kit import FIX, SUBMIT, containers_of, toy_row
+from rig.harness import FIX, SUBMIT, containers_of, toy_row
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from rig.vllm import MODEL, free_port
 from tests.needs import need
-from tests.rig.vllm import MODEL, free_port
 
 
 def convert(target):

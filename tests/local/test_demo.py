@@ -11,8 +11,8 @@ import pytest
 from agentttc.adapters.demo import task
 from agentttc.adapters.demo.agent import MAX_DRAFTS, MAX_EDITS
 from agentttc.adapters.demo.display import sparkline
+from rig.scripted import Reply
 from tests.needs import need
-from tests.rig.scripted import Reply
 
 
 def reply(command, confidence=5.0, thought="It divides by two."):

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.proxy.kit import serving
-from tests.rig.scripted import Reply, Scripted
+from rig.proxy import serving
+from rig.scripted import Reply, Scripted
 
 
 @pytest.fixture(scope="package")

@@ -2,8 +2,8 @@
 
 import itertools
 
-from tests.rig.replies import thought
-from tests.rig.scripted import Reply
+from rig.replies import thought
+from rig.scripted import Reply
 
 BEST = "sed -i s/None/2/ src/app.py"
 

@@ -5,9 +5,9 @@ import pytest
 
 import agentttc
 from agentttc import Client, TextBlock
-from tests.proxy.kit import BASH, until
+from rig.proxy import BASH, until
+from rig.scripted import HANG, MODEL, Failure, Reply
 from tests.proxy.replies import BEST, edits
-from tests.rig.scripted import HANG, MODEL, Failure, Reply
 
 TASK = [{"role": "user", "content": "Fix it."}]
 

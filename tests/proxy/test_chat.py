@@ -9,10 +9,10 @@ import openai
 import pytest
 from aiohttp import web
 
-from tests.proxy.kit import BASH, until
+from rig.proxy import BASH, until
+from rig.replies import thought
+from rig.scripted import HANG, MODEL, Failure, Reply
 from tests.proxy.replies import BEST, edits
-from tests.rig.replies import thought
-from tests.rig.scripted import HANG, MODEL, Failure, Reply
 
 TASK = [{"role": "user", "content": "Fix it."}]
 ASK = {"model": MODEL, "messages": TASK, "tools": [BASH]}

@@ -8,9 +8,9 @@ import subprocess
 import openai
 import pytest
 
-from tests.proxy.kit import BASH, serving
+from rig.proxy import BASH, serving
+from rig.replies import thinking, thought, tool_call
 from tests.proxy.test_chat import HTTP, post
-from tests.rig.replies import thinking, thought, tool_call
 
 
 @pytest.fixture(scope="module")

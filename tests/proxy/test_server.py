@@ -10,11 +10,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from agentttc import ConfigError, TextBlock
 from agentttc.adapters.proxy.settings import load_settings
-from tests.proxy.kit import SERVE, environment, serving, until
+from rig.proxy import SERVE, environment, serving, until
+from rig.scripted import HANG, Failure, Reply
+from rig.vllm import free_port
 from tests.proxy.replies import edits
 from tests.proxy.test_chat import HTTP, post
-from tests.rig.scripted import HANG, Failure, Reply
-from tests.rig.vllm import free_port
 
 
 def metrics(proxy):

@@ -63,7 +63,7 @@ def test_only_the_chosen_styles_count():
 )
 def test_each_style_of_edit_is_critical_and_opens_where_its_action_does(text):
     message = {"content": f"I will fix it.\n\n{text}"}
-    assert DEFAULT_TRIGGER.judge(TextActions().parse(message)).critical
+    assert DEFAULT_TRIGGER.assess(TextActions().parse(message)).critical
     (opener,) = TextActions().openers(message)
     assert opener in text
 

@@ -9,7 +9,7 @@ def bash(command):
 
 
 def judge(command, *history, trigger=EDITS):
-    return trigger.judge([bash(command)], [bash(earlier) for earlier in history])
+    return trigger.assess([bash(command)], [bash(earlier) for earlier in history])
 
 
 def heredoc(head, body, tail=""):

@@ -56,15 +56,15 @@ def test_routine_steps_are_read_to_the_end_and_not_critical(command):
     ],
 )
 def test_tools(tool, arguments, critical):
-    verdict = EDITS.judge([Action(tool, arguments)])
+    verdict = EDITS.assess([Action(tool, arguments)])
     assert verdict.critical is critical
     assert "not analysed" not in verdict.reason
 
 
 def test_a_reply_is_critical_if_any_call_is():
     calls = [bash("ls"), bash("sed -i 1d a/b.py"), bash("pytest"), bash("echo x >> a/c.py")]
-    assert EDITS.judge(calls).paths == ("a/b.py", "a/c.py")
-    assert not EDITS.judge([]).critical
+    assert EDITS.assess(calls).paths == ("a/b.py", "a/c.py")
+    assert not EDITS.assess([]).critical
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,7 @@ def test_history_is_left_alone_when_it_cannot_matter():
         yield
 
     for command in ("cat a/b.py", "pytest > log.txt", "git checkout a/b.py", "mkdir a"):
-        assert not EDITS.judge([bash(command)], history()).critical
+        assert not EDITS.assess([bash(command)], history()).critical
 
 
 def test_history_is_parsed_once(monkeypatch):
@@ -133,8 +133,8 @@ def test_history_is_parsed_once(monkeypatch):
 
 def test_one_candidate_leaves_no_mark_on_the_next():
     history = [bash("ls")]
-    EDITS.judge([bash("mkdir shop && echo x > shop/a.py")], history)
-    assert EDITS.judge([bash("sed -i 1d shop/a.py")], history).critical
+    EDITS.assess([bash("mkdir shop && echo x > shop/a.py")], history)
+    assert EDITS.assess([bash("sed -i 1d shop/a.py")], history).critical
 
 
 @pytest.mark.parametrize(
@@ -188,7 +188,7 @@ def test_users_add_programs_and_tools():
     )
     assert judge("comby a/x.py a/y.py a/b.py", trigger=trigger).paths == ("a/b.py",)
     assert not judge("black a/b.py", trigger=trigger).critical
-    assert trigger.judge([Action("PutFile", {"where": "a/b.py", "body": "1\n2\n"})]).lines == 2
+    assert trigger.assess([Action("PutFile", {"where": "a/b.py", "body": "1\n2\n"})]).lines == 2
     assert pickle.loads(pickle.dumps(trigger)) == load(trigger.model_dump(mode="json")) == trigger
 
 

@@ -31,7 +31,7 @@ keys = st.sampled_from(["command", "cmd", "code", "path", "content", "old_str", 
 def test_any_call_gets_a_verdict_that_can_be_logged(tool, arguments):
     action = Action(tool, arguments)
     effects_of(action)
-    assert EDITS.judge([action], [action]).reason.encode()
+    assert EDITS.assess([action], [action]).reason.encode()
     assert EDITS.foresee([action], [action]) in (True, False)
 
 

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from agentttc import TTCError
 from agentttc.cli import build_app
 from agentttc.engines.base import Capabilities
-from tests.rig.replayed import ReplayedEngine, Trace, replay
+from rig.replayed import ReplayedEngine, Trace, replay
 
 
 def traces(seed, n=8):
@@ -58,7 +58,7 @@ class _Scored(Trace):
 
 
 def gambit_step(folder, n=8):
-    from tests.adaptive.made_up import random_probe
+    from rig.made_up import random_probe
 
     rng = random.Random(0)
     walks = (accumulate(rng.gauss(0, 0.01) for _ in range(rng.randint(300, 500))) for _ in range(n))

@@ -6,10 +6,10 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from agentttc.log.records import MoveRecord, Prompt
+from agentttc.log.records import MoveRecord, PromptRecord
+from rig.replayed import Trace, replay
 from tests.evidence.kit import made_up_step
 from tests.needs import need
-from tests.rig.replayed import Trace, replay
 from tests.view.kit import agentttc, save, traces
 
 MARKUP = "</script><img src=x onerror=alert(1)><!--<b>{script}"
@@ -134,7 +134,7 @@ def test_forks_and_predictions_are_drawn(visit, records, tmp_path):
 
 
 def test_a_models_text_stays_text(visit, records, tmp_path):
-    prompt = Prompt(messages=[{"role": "user", "content": MARKUP}])
+    prompt = PromptRecord(messages=[{"role": "user", "content": MARKUP}])
     fields = {"episode": MARKUP, "model": MARKUP, "error": MARKUP, "prompt": prompt}
     log = save(tmp_path / "log.jsonl", records["hostile"].model_copy(update=fields))
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentttc.rescore import LackError, replay
+from agentttc.rescore.compare import NotInLogError, replay
+from rig import replayed
+from rig.replayed import ReplayedEngine, Trace
 from tests.needs import shared_rows
-from tests.rig import replayed
-from tests.rig.replayed import ReplayedEngine, Trace
 from tests.view.kit import agentttc, gambit_step, save, traces
 
 WHOLE = {"name": "consilience", "think_first": False}
@@ -58,7 +58,7 @@ def test_a_partial_log_gives_the_right_winner_or_none(seed, changes):
     pool = traces(seed)
     try:
         winner = again(live(pool, jitter=seed), changes).winner
-    except LackError as lack:
+    except NotInLogError as lack:
         assert "think_first: false" in str(lack)
     else:
         assert winner == live(pool, **changes).pool.winner
@@ -140,7 +140,7 @@ def test_gambit_replays_only_the_forks_that_were_made(tmp_path):
     record = gambit_step(tmp_path)
     assert any(candidate.parent for candidate in record.pool.candidates)
     assert again(record, {}).winner == record.pool.winner
-    with pytest.raises(LackError, match="never sampled"):
+    with pytest.raises(NotInLogError, match="never sampled"):
         again(record, {"strategy": {"warmup": 32}})
-    with pytest.raises(LackError, match="that scorer's step scores"):
+    with pytest.raises(NotInLogError, match="that scorer's step scores"):
         again(record, {"strategy": {"scorer": "another.safetensors"}})

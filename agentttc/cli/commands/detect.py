@@ -31,7 +31,7 @@ def command(
     steps = read_steps(data, str(file))
     critical = 0
     for step in steps:
-        verdict = trigger.judge(step.actions, step.history)
+        verdict = trigger.assess(step.actions, step.history)
         critical += verdict.critical
         print(json.dumps(step.label | vars(verdict)))
     summary = f"{critical} of {len(steps)} steps would fan out"

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from agentttc.cli import options
 from agentttc.errors import SetupError
-from agentttc.harness import options
 
 
 def command(
@@ -31,14 +31,16 @@ def command(
     grade_memory: options.GradeMemory = 8,
 ) -> None:
     """Grade patches with swebench's tests and verdicts."""
-    from agentttc.harness.containers import Limits
-    from agentttc.harness.grading import grade_predictions, grade_run
-    from agentttc.harness.machines import Placement
-    from agentttc.harness.tally import summarize
+    from agentttc.harness.containers.container import ContainerLimits
+    from agentttc.harness.grade.commands import grade_predictions, grade_run
+    from agentttc.harness.grade.patch import GradingSettings
+    from agentttc.harness.machines.hosts import Placement
+    from agentttc.harness.store.tally import summarize
     from agentttc.harness.tasks import Selection
-    from agentttc.harness.verdicts import GradingSettings
 
-    settings = GradingSettings(timeout=grade_timeout, limits=Limits(memory_gb=grade_memory))
+    settings = GradingSettings(
+        timeout=grade_timeout, limits=ContainerLimits(memory_gb=grade_memory)
+    )
     placement = Placement(workers, ray=ray, mirror=mirror, remove_images=remove_images)
     selection = Selection(options.comma_separated(ids), pattern, positions)
     if predictions:

@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
+from agentttc.cli import options
 from agentttc.errors import SetupError
-from agentttc.harness import options
 
 
 def command(
@@ -21,11 +21,11 @@ def command(
     mirror: options.Mirror = "",
 ) -> None:
     """Pull the tasks' Docker images ahead of a run."""
-    from agentttc.harness.files import some
-    from agentttc.harness.images import IMAGES_FILE
-    from agentttc.harness.machines import Placement, open_machines
+    from agentttc.harness.containers.images import IMAGES_FILE
+    from agentttc.harness.files import list_briefly
+    from agentttc.harness.machines.hosts import Placement, open_machines
+    from agentttc.harness.machines.workers import Failure
     from agentttc.harness.tasks import Selection, load_tasks
-    from agentttc.harness.workers import Failure
 
     selection = Selection(options.comma_separated(ids), pattern, positions)
     tasks = selection.apply(load_tasks(dataset, split))
@@ -33,5 +33,7 @@ def command(
         machines.require_room(tasks)
         images = machines.pull(tasks)
     if failed := sorted(task for task, image in images.items() if isinstance(image, Failure)):
-        raise SetupError(f"No image for {some(failed)}. The same command pulls only the missing.")
+        raise SetupError(
+            f"No image for {list_briefly(failed)}. The same command pulls only the missing."
+        )
     print(f"All {len(tasks)} tasks have their image. The digests are in {out / IMAGES_FILE}.")

@@ -9,7 +9,7 @@ from typer import Option
 from agentttc.errors import LogError
 
 if TYPE_CHECKING:
-    from agentttc.rescore import Comparison
+    from agentttc.rescore.compare import RescoreResult
 
 
 def command(
@@ -35,7 +35,7 @@ def command(
     """Replay logged pools under another strategy or other settings. It needs no model."""
     from agentttc.log.reader import read_log
     from agentttc.log.sources import logs_in, or_default
-    from agentttc.rescore import changes_from, read_labels, rescore
+    from agentttc.rescore.compare import changes_from, read_labels, rescore
 
     log = or_default(log)
     names = [name.strip() for each in strategy or [""] for name in each.split(",")]
@@ -51,7 +51,7 @@ def command(
         raise LogError(f"no pool could be replayed for {', '.join(useless)}")
 
 
-def _describe(result: "Comparison", assignments: list[str], with_labels: bool) -> str:
+def _describe(result: "RescoreResult", assignments: list[str], with_labels: bool) -> str:
     def share(count: int, total: int) -> str:
         return f"{count} of {total} ({count / total:.0%})"
 

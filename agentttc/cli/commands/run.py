@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from agentttc.cli import options
 from agentttc.errors import SetupError
-from agentttc.harness import options
 
 
 def command(
@@ -57,14 +57,14 @@ def command(
     grade_memory: options.GradeMemory = 8,
 ) -> None:
     """Run mini-swe-agent on SWE-bench with and without selection, grade it, and report."""
-    from agentttc.harness.configuration import load_arms, load_setup
-    from agentttc.harness.containers import Limits
-    from agentttc.harness.machines import Placement
-    from agentttc.harness.planning import Experiment
+    from agentttc.harness.containers.container import ContainerLimits
+    from agentttc.harness.grade.patch import GradingSettings
+    from agentttc.harness.machines.hosts import Placement
     from agentttc.harness.report import build_report, print_report, save_page
-    from agentttc.harness.runner import Schedule, run
+    from agentttc.harness.run.planning import Experiment
+    from agentttc.harness.run.runner import Schedule, run
+    from agentttc.harness.run.setup import load_arms, load_setup
     from agentttc.harness.tasks import Selection, load_tasks
-    from agentttc.harness.verdicts import GradingSettings
 
     if remove_images and not grade:
         raise typer.BadParameter("--remove-images would remove what grading needs; drop --no-grade")
@@ -80,7 +80,7 @@ def command(
     # A server can feed far more agents than this machine can run test suites.
     grade_workers = grade_workers or (workers if ray else min(workers, os.cpu_count() or 1))
     placement = Placement(workers, grade_workers, ray, mirror, remove_images)
-    grading = GradingSettings(timeout=grade_timeout, limits=Limits(memory_gb=grade_memory))
+    grading = GradingSettings(timeout=grade_timeout, limits=ContainerLimits(memory_gb=grade_memory))
 
     failed = run(experiment, out, placement, Schedule(block_size, gpus, grading if grade else None))
     report = build_report([out])

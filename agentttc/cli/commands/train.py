@@ -12,7 +12,7 @@ from agentttc.errors import InputError
 if TYPE_CHECKING:
     from agentttc.probes.card import Card
     from agentttc.train.examples import Rollouts
-    from agentttc.train.jobs import Job
+    from agentttc.train.jobs import TrainingJob
 
 command = typer.Typer(no_args_is_help=True, help="Train ZIP-RC heads and step scorers.")
 
@@ -108,16 +108,16 @@ def convert(
 
 
 @contextmanager
-def _job(data: list[Path], out: Path, seed: int) -> Iterator["Job"]:
+def _job(data: list[Path], out: Path, seed: int) -> Iterator["TrainingJob"]:
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
     rollouts = [each for path in data for each in _read(path)]  # Before the slow imports.
-    from agentttc.train.jobs import Job
+    from agentttc.train.jobs import TrainingJob
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     progress = Progress(*columns, console=Console(stderr=True))
-    job = Job(rollouts, out, progress, seed)
+    job = TrainingJob(rollouts, out, progress, seed)
     with progress:
         yield job
 
@@ -128,7 +128,7 @@ def _read(path: Path) -> Iterator["Rollouts"]:
     if not path.is_dir():
         yield from read_pools(path)
         return
-    from agentttc.harness.folder import RunFolder
+    from agentttc.harness.store.folder import RunFolder
 
     run = RunFolder(path)
     if not (plan := run.plan()):
@@ -141,7 +141,7 @@ def _read(path: Path) -> Iterator["Rollouts"]:
 
 
 def _fit(
-    job: "Job",
+    job: "TrainingJob",
     source: tuple[str | None, str | None, str | None, Path | None],
     folds: int | None,
     epochs: int,

@@ -27,10 +27,10 @@ def command(
     """See why each step was chosen: one HTML page that works offline, and a summary."""
     from agentttc.log.sources import or_default
     from agentttc.view.page import write_page
-    from agentttc.view.run import Run
+    from agentttc.view.run import RunView
     from agentttc.view.terminal import print_run, print_step
 
-    run = Run(log := or_default(log))
+    run = RunView(log := or_default(log))
     if step:
         if not (record := run.find(step)):
             raise InputError(f"{log} has no record {step}; a reply names its own in ttc.record")

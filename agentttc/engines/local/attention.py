@@ -14,7 +14,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import pad, scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
 
-from agentttc.engines.local.cache import Run
+from agentttc.engines.local.cache import CachedRun
 
 IMPLEMENTATION = "agentttc"
 # Not cuDNN's, which makes a new plan for every length.
@@ -30,7 +30,7 @@ class Layer(NamedTuple):
     sinks: Tensor | None
 
 
-class Segment:
+class AttentionSpan:
     """Rows of a forward pass that follow the same prompt. Each brings `width` new tokens.
 
     `own` holds the rows' keys and values, [rows, heads, capacity, head size], of which
@@ -38,7 +38,7 @@ class Segment:
     """
 
     def __init__(
-        self, shared: Run, own: Sequence[Tensor], lengths: Sequence[int], width: int = 1
+        self, shared: CachedRun, own: Sequence[Tensor], lengths: Sequence[int], width: int = 1
     ) -> None:
         device = own[0].device
         self.rows = len(lengths)
@@ -127,7 +127,7 @@ def _attend_shared(
 class Pass:
     """One forward pass. The model hands it to each of its layers in turn."""
 
-    def __init__(self, segments: Sequence[Segment]) -> None:
+    def __init__(self, segments: Sequence[AttentionSpan]) -> None:
         self._segments = segments
         self._layers = count()
 

@@ -8,37 +8,37 @@ from typing import NamedTuple
 import torch
 
 from agentttc.engines.base import Readout
-from agentttc.engines.local.cache import Run, Stack, start_from
+from agentttc.engines.local.cache import CachedRun, Stack, start_from
 from agentttc.engines.local.memory import free_bytes, gigabytes
 from agentttc.engines.local.model import Model
 from agentttc.engines.local.sampling import Sampling, chance
-from agentttc.engines.local.signals import Reader
+from agentttc.engines.local.signals import SignalReader
 from agentttc.errors import EngineError, SetupError
 from agentttc.probes.modules import DecodeStep, Position
-from agentttc.probes.signals import Reading
+from agentttc.probes.signals import ProbeReading
 
 DRAFT = -1  # The candidate number of a draft.
 _CHUNK = 256  # Tokens prefilled between two decode steps.
 
 
 @dataclass(eq=False)
-class Prompt:
+class CachedPrompt:
     """A prompt but for its last token, which each candidate computes to get its first logits."""
 
     ids: list[int]
-    run: Run
+    run: CachedRun
     # The latest draft, which candidates may fork from.
-    drafts: list[Run] = field(default_factory=list)
+    drafts: list[CachedRun] = field(default_factory=list)
 
 
 @dataclass(eq=False)
-class Pool:
+class RequestGroup:
     """The candidates of one request."""
 
     ids: list[int]
     sampling: Sampling
-    prompt: Prompt | None = None
-    runs: dict[int, Run] = field(default_factory=dict)
+    prompt: CachedPrompt | None = None
+    runs: dict[int, CachedRun] = field(default_factory=dict)
     stack: Stack = field(default_factory=Stack)
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
 
@@ -51,27 +51,27 @@ class Pool:
 class Row:
     """A candidate that is being decoded."""
 
-    pool: Pool
+    pool: RequestGroup
     candidate: int
     reply: list[int]
     seed: int
     readout: Readout | None
     parent: int | None = None
     admitted: bool = False
-    run: Run | None = None
+    run: CachedRun | None = None
     prefilled: int = 0
 
 
 class Token(NamedTuple):
     id: int
-    reading: Reading
+    reading: ProbeReading
 
 
 class Batch:
-    def __init__(self, model: Model, reader: Reader, cached_prompts: int) -> None:
+    def __init__(self, model: Model, reader: SignalReader, cached_prompts: int) -> None:
         self._model, self._reader = model, reader
         self._cached_prompts = cached_prompts
-        self._prompts: list[Prompt] = []  # Most recently used last.
+        self._prompts: list[CachedPrompt] = []  # Most recently used last.
         self._allowance = 0  # Tokens that this step may still prefill.
 
     @torch.inference_mode()
@@ -80,7 +80,7 @@ class Batch:
         if (refused := self._admit(rows)) is not None:
             return refused
         self._allowance = _CHUNK
-        pools: dict[Pool, list[Row]] = {}
+        pools: dict[RequestGroup, list[Row]] = {}
         for row in rows:
             if row.admitted and self._prepare(row):
                 pools.setdefault(row.pool, []).append(row)
@@ -116,12 +116,12 @@ class Batch:
                 return {row: SetupError(message)}
         return None
 
-    def _find(self, ids: list[int]) -> Prompt | None:
+    def _find(self, ids: list[int]) -> CachedPrompt | None:
         return next((prompt for prompt in self._prompts if prompt.ids == ids), None)
 
-    def _prompt(self, ids: list[int]) -> Prompt:
+    def _prompt(self, ids: list[int]) -> CachedPrompt:
         donors = [self._model.empty, *(prompt.run for prompt in self._prompts)]
-        prompt = self._find(ids) or Prompt(ids, start_from(donors, ids))
+        prompt = self._find(ids) or CachedPrompt(ids, start_from(donors, ids))
         # An agent's earlier step is part of its new one, and need not be kept as well.
         others = [other for other in self._prompts if other.ids != ids[: len(other.ids)]]
         self._prompts = [*others, prompt][-self._cached_prompts :]
@@ -145,14 +145,14 @@ class Batch:
                 prompt.drafts = [row.run]
         return self._fill(row, row.run, ids, prompt.run)
 
-    def _fill(self, row: Row, run: Run, ids: list[int], prompt: Run | None) -> bool:
+    def _fill(self, row: Row, run: CachedRun, ids: list[int], prompt: CachedRun | None) -> bool:
         if chunk := ids[len(run) : len(run) + self._allowance]:
             self._model.prefill(run, chunk, prompt)
             self._allowance -= len(chunk)
             row.prefilled += len(chunk)
         return len(run) == len(ids)
 
-    def _decode(self, pools: dict[Pool, list[Row]]) -> dict[Row, Token | Exception]:
+    def _decode(self, pools: dict[RequestGroup, list[Row]]) -> dict[Row, Token | Exception]:
         rows = [row for members in pools.values() for row in members]
         groups = [
             (pool.prompt.run, pool.stack, [row.run for row in members if row.run is not None])

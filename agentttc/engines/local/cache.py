@@ -9,7 +9,7 @@ _HEADROOM = 64  # Tokens that a stack can take before it is built again.
 
 
 @dataclass(eq=False)
-class Run:
+class CachedRun:
     """The tokens that have been computed. Each layer has its keys and its values in `kv`.
 
     A tensor is [heads, capacity, head size], and is valid as far as `ids` goes.
@@ -21,14 +21,14 @@ class Run:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def copy(self, length: int, capacity: int) -> "Run":
+    def copy(self, length: int, capacity: int) -> "CachedRun":
         kv = [tensor.new_zeros(tensor.shape[0], capacity, tensor.shape[2]) for tensor in self.kv]
         for new, old in zip(kv, self.kv, strict=True):
             new[:, :length] = old[:, :length]
-        return Run(self.ids[:length], kv)
+        return CachedRun(self.ids[:length], kv)
 
 
-def start_from(donors: Iterable[Run], ids: list[int]) -> Run:
+def start_from(donors: Iterable[CachedRun], ids: list[int]) -> CachedRun:
     """A run with room for `ids`, holding as many of them as any donor has computed."""
     overlaps = ((_overlap(donor.ids, ids), donor) for donor in donors)
     length, donor = max(overlaps, key=lambda overlap: overlap[0])
@@ -45,9 +45,9 @@ class Stack:
 
     def __init__(self) -> None:
         self.kv: list[Tensor] = []
-        self._runs: Sequence[Run] = ()
+        self._runs: Sequence[CachedRun] = ()
 
-    def seat(self, runs: Sequence[Run]) -> None:
+    def seat(self, runs: Sequence[CachedRun]) -> None:
         """Make `runs` the rows, each with room for one more token."""
         longest = max(map(len, runs))
         if runs == self._runs and longest < self.kv[0].shape[2]:

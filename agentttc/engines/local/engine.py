@@ -13,14 +13,14 @@ from tokenizers.decoders import DecodeStream
 from agentttc.actions import Message
 from agentttc.engines.base import Capabilities, ChatRequest, Draft, Extension, Readout, Tokens
 from agentttc.engines.local import template
-from agentttc.engines.local.batch import DRAFT, Batch, Pool, Row, Token
+from agentttc.engines.local.batch import DRAFT, Batch, RequestGroup, Row, Token
 from agentttc.engines.local.loading import load_model
 from agentttc.engines.local.memory import check_pool, free_bytes
 from agentttc.engines.local.model import Model
 from agentttc.engines.local.sampling import Sampling
 from agentttc.engines.local.scheduler import Emit, Scheduler
 from agentttc.engines.local.settings import LocalSettings
-from agentttc.engines.local.signals import Reader
+from agentttc.engines.local.signals import SignalReader
 from agentttc.errors import CapabilityError, ContextWindowExceededError, RequestRejectedError
 from agentttc.probes.signals import ALL_SIGNALS
 
@@ -47,7 +47,7 @@ class LocalEngine:
         self.model_name, self.model, self.tokenizer = model_name, model, tokenizer
         self._settings, self._candidates = settings, candidates
         self._longest_that_fits = 0
-        self._reader = Reader(model)
+        self._reader = SignalReader(model)
         self.capabilities = Capabilities(resume=True, signals=ALL_SIGNALS)
         self.scheduler = Scheduler(Batch(model, self._reader, settings.cached_prompts))
         ends = model.module.generation_config.eos_token_id
@@ -108,13 +108,13 @@ class LocalEngine:
                 f"length of {self.model.context_length}. Shorten it, or use another model"
             )
         sampling = sampling.model_copy(update={"max_tokens": min(sampling.max_tokens, room)})
-        return LocalPrefix(self, request, Pool(ids, sampling))
+        return LocalPrefix(self, request, RequestGroup(ids, sampling))
 
 
 class LocalPrefix:
     resumable = True
 
-    def __init__(self, engine: LocalEngine, request: ChatRequest, pool: Pool) -> None:
+    def __init__(self, engine: LocalEngine, request: ChatRequest, pool: RequestGroup) -> None:
         self._engine, self._request, self.pool = engine, request, pool
         ends = () if pool.sampling.ignore_eos else engine.end_ids
         self._end_ids = {*ends, *pool.sampling.stop_token_ids}
@@ -173,4 +173,4 @@ class LocalPrefix:
     async def aclose(self) -> None:
         pool = self.pool
         self._engine.scheduler.drop(lambda row: row.pool is pool)
-        self.pool = Pool(pool.ids, pool.sampling)  # Frees the candidates' keys and values.
+        self.pool = RequestGroup(pool.ids, pool.sampling)  # Frees the candidates' keys and values.

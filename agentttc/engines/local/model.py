@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from agentttc.engines.local.attention import IMPLEMENTATION, Layer, Pass, Segment
-from agentttc.engines.local.cache import Run, Stack
+from agentttc.engines.local.attention import IMPLEMENTATION, AttentionSpan, Layer, Pass
+from agentttc.engines.local.cache import CachedRun, Stack
 from agentttc.errors import CapabilityError
 
 _LAYER_TYPES = {"full_attention", "sliding_attention"}
@@ -77,23 +77,23 @@ class Model:
             raise _unsupported(name, "its logits change when its prompt is shared")
         self.bytes_per_token = sum(kv.shape[0] * kv.shape[2] * kv.itemsize for kv in self.empty.kv)
 
-    def prefill(self, run: Run, ids: list[int], prompt: Run | None = None) -> None:
+    def prefill(self, run: CachedRun, ids: list[int], prompt: CachedRun | None = None) -> None:
         """Add `ids` to `run`, which is a prompt or follows `prompt`."""
         if prompt is None:
-            segment = Segment(run, [kv[None, :, len(run) :] for kv in run.kv], [0], len(ids))
+            segment = AttentionSpan(run, [kv[None, :, len(run) :] for kv in run.kv], [0], len(ids))
         else:
-            segment = Segment(prompt, [kv[None] for kv in run.kv], [len(run)], len(ids))
+            segment = AttentionSpan(prompt, [kv[None] for kv in run.kv], [len(run)], len(ids))
         self._forward(self.module.base_model, [ids], [segment])
         run.ids += ids
 
     def decode(
-        self, groups: Sequence[tuple[Run, Stack, list[Run]]], ids: Sequence[int]
+        self, groups: Sequence[tuple[CachedRun, Stack, list[CachedRun]]], ids: Sequence[int]
     ) -> tuple[Tensor, Tensor]:
         """Add one token to each run of each prompt. Returns raw logits and final hidden states."""
         segments = []
         for prompt, stack, runs in groups:
             stack.seat(runs)
-            segments.append(Segment(prompt, stack.kv, [len(run) for run in runs]))
+            segments.append(AttentionSpan(prompt, stack.kv, [len(run) for run in runs]))
         rows = [[token] for token in ids]
         output = self._forward(self.module, rows, segments, output_hidden_states=True)
         for run, token in zip((run for *_, runs in groups for run in runs), ids, strict=True):
@@ -101,7 +101,7 @@ class Model:
         return output.logits[:, 0].float(), output.hidden_states[-1][:, 0]
 
     def _forward(
-        self, module: Any, ids: list[list[int]], segments: list[Segment], **options: Any
+        self, module: Any, ids: list[list[int]], segments: list[AttentionSpan], **options: Any
     ) -> Any:
         return module(
             input_ids=torch.tensor(ids, device=self.device),
@@ -126,7 +126,7 @@ class Model:
                 layer.__class__ = _FewRowsLinear
         survey = _Survey()
         self.module.base_model(input_ids=tokens[:, :1], use_cache=False, ttc_pass=survey)
-        self.empty = Run([], survey.kv)
+        self.empty = CachedRun([], survey.kv)
 
         prompt, run = self.empty.copy(0, len(ids) - 1), self.empty.copy(0, 0)
         self.prefill(prompt, ids[:-1])

@@ -7,10 +7,10 @@ from agentttc.engines.local.model import Model
 from agentttc.probes.files import check_fit, load_probe
 from agentttc.probes.modules import DecodeStep, Probe
 from agentttc.probes.sequence import TrackedScorer
-from agentttc.probes.signals import Reading
+from agentttc.probes.signals import ProbeReading
 
 
-class Reader:
+class SignalReader:
     """Runs the same probes as the vLLM plugin."""
 
     def __init__(self, model: Model) -> None:
@@ -30,8 +30,8 @@ class Reader:
         if readout and isinstance(probe := self.probe(readout), TrackedScorer):
             probe.seat(trace, parent, reply)
 
-    def __call__(self, step: DecodeStep, readouts: Sequence[Readout | None]) -> list[Reading]:
-        readings = [Reading({}, []) for _ in readouts]
+    def __call__(self, step: DecodeStep, readouts: Sequence[Readout | None]) -> list[ProbeReading]:
+        readings = [ProbeReading({}, []) for _ in readouts]
         for readout in filter(None, set(readouts)):
             asked = [each == readout for each in readouts]
             positions = [p if own else None for p, own in zip(step.positions, asked, strict=True)]

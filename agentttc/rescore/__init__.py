@@ -1,0 +1,1 @@
+"""Replays logged pools through the real search, under other settings and with no model."""

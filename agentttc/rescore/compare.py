@@ -1,0 +1,224 @@
+"""Replays logged pools through the real search, under other settings and with no model."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+from pydantic import BaseModel, StrictBool, ValidationError
+
+from agentttc.config import TTCConfig, explained, merge, preset_names
+from agentttc.errors import ConfigError, InputError
+from agentttc.evidence.ranking import by_evidence, finalists_of
+from agentttc.log.records import PoolRecord, StepRecord
+from agentttc.pool import Candidate, Pool, scope_for
+from agentttc.rescore.engine import BOUNDARY, NO_ACTION, NO_FORK, NO_THOUGHT, RecordedEngine
+from agentttc.rescore.findings import restore_findings
+from agentttc.settings import named
+from agentttc.step.replicas import Replica
+from agentttc.step.search import Search, append
+from agentttc.strategies import Strategy
+from agentttc.strategies.gambit import ByStepScores
+from agentttc.strategies.ziprc import ByExpectedReward
+
+# The verdicts of the trigger, the filter and the static checks are read from the log.
+_REPLAYABLE = ("n", "strategy", "scope", "limits", "evidence")
+_WHOLE_POOLS = "record whole pools, with `strategy: {name: consilience, think_first: false}`"
+_FIXES = {
+    NO_ACTION: _WHOLE_POOLS,
+    NO_THOUGHT: _WHOLE_POOLS,
+    NO_FORK: "a larger n, or a new fork, needs a live model",
+}
+
+Labels = Mapping[tuple[str, int], bool]
+
+
+class NotInLogError(Exception):
+    """The log lacks something that the search needs."""
+
+
+@dataclass(frozen=True)
+class ReplayedPick:
+    winner: int
+    decoded: int
+
+
+@dataclass
+class RescoreResult:
+    """What one set of changes does to a log's pools."""
+
+    name: str
+    changes: dict[str, Any]
+    pools: int = 0
+    replayed: int = 0
+    winner_changed: int = 0
+    # Another candidate may spell the same action.
+    action_changed: int = 0
+    tokens_logged: int = 0
+    tokens_replayed: int = 0
+    # Replayed pools with a label for the draft and both winners, and how many of those are right.
+    labelled: int = 0
+    correct: dict[str, int] = field(default_factory=lambda: {"draft": 0, "logged": 0, "new": 0})
+    lacks: Counter[str] = field(default_factory=Counter)
+    # By record id, where it is not the logged one.
+    new_winners: dict[str, int] = field(default_factory=dict)
+
+    def add(
+        self, record: StepRecord, pool: PoolRecord, choice: ReplayedPick, labels: Labels
+    ) -> None:
+        old, new = pool.candidates[pool.winner or 0], pool.candidates[choice.winner]
+        self.replayed += 1
+        self.winner_changed += new is not old
+        self.action_changed += new.actions != old.actions
+        self.tokens_logged += record.tokens.decoded
+        self.tokens_replayed += choice.decoded
+        if new is not old:
+            self.new_winners[record.id] = new.index
+        picks = {"draft": 0, "logged": old.index, "new": new.index}
+        if all((record.id, index) in labels for index in picks.values()):
+            self.labelled += 1
+            for pick, index in picks.items():
+                self.correct[pick] += labels[record.id, index]
+
+
+async def rescore(
+    records: Iterable[StepRecord], variants: Mapping[str, dict[str, Any]], labels: Labels
+) -> list[RescoreResult]:
+    """Each variant is a name, and the settings to put over those that a pool was logged with."""
+    comparisons = [RescoreResult(name, changes) for name, changes in variants.items()]
+    for record in records:
+        if not (record.outcome == "selected" and (pool := record.pool)):
+            continue
+        for comparison in comparisons:
+            comparison.pools += 1
+            try:
+                comparison.add(record, pool, await replay(pool, comparison.changes), labels)
+            except NotInLogError as lack:
+                comparison.lacks[str(lack)] += 1
+    return comparisons
+
+
+async def replay(logged: PoolRecord, changes: dict[str, Any]) -> ReplayedPick:
+    config, engine = _config_for(logged, changes), RecordedEngine(logged)
+    if lack := _signals_lacking(config.strategy, logged.settings["strategy"], engine):
+        raise NotInLogError(lack)
+    first = Candidate(0, message=logged.candidates[0].message)
+    append(first, engine.first_tokens(), BOUNDARY)
+    await engine.check(first)
+    siblings = [Candidate(index) for index in range(1, config.n)]
+    pool = Pool([first, *siblings], scope_for(config.scope, first), logged.seed)
+    pool.finalists = config.evidence.finalists_needed
+    search = Search(pool, BOUNDARY, config, engine.check)
+    search.end_draft(first, 0)
+
+    # With no queue for slots: a candidate that waits for what the log lacks would hold one.
+    running = asyncio.create_task(search.run(Replica(engine, asyncio.Semaphore(2**31)), {}))
+    engine.lack.add_done_callback(lambda _: running.cancel())
+    try:
+        await running
+    except asyncio.CancelledError:
+        if not engine.lack.done():
+            raise
+        lack = engine.lack.result()
+        fix = f"limits.{logged.cut} ended those searches" if logged.cut else _FIXES[lack]
+        raise NotInLogError(f"{lack}; {fix}") from None
+    decoded = sum(len(c.tokens) - c.inherited for c in pool.candidates)
+    ranked = config.strategy.rank(pool)
+    if finalists := finalists_of(pool, ranked):
+        if lack := restore_findings(finalists, logged, config.evidence):
+            raise NotInLogError(
+                f"{lack}; evidence cannot be gathered again, so add --set evidence=[]"
+            )
+        ranked = by_evidence(finalists)
+    return ReplayedPick(ranked[0].index if ranked else 0, decoded)
+
+
+def _config_for(logged: PoolRecord, changes: dict[str, Any]) -> TTCConfig:
+    settings = {key: logged.settings[key] for key in _REPLAYABLE if key in logged.settings}
+    was = settings["strategy"]
+    # How the log was recorded is not part of what is compared.
+    settings["strategy"] = {key: value for key, value in was.items() if key != "think_first"}
+    settings = merge(settings, changes)
+    settings["strategy"] = {"top_k": was["top_k"]} | named(settings["strategy"])
+    with explained(TTCConfig, "rescore"):
+        return TTCConfig(**settings, log=None)
+
+
+def _signals_lacking(strategy: Strategy, was: dict[str, Any], engine: RecordedEngine) -> str | None:
+    live = f"{strategy.name} needs a live model"
+    if isinstance(strategy, ByExpectedReward):
+        return f"the head's whole predictions, which no log holds; {live}"
+    if isinstance(strategy, ByStepScores) and str(strategy.scorer) != was.get("scorer"):
+        if was.get("scorer"):
+            return f"that scorer's step scores; add --set strategy.scorer={was['scorer']}"
+        return f"step scores; {live}"
+    if missing := strategy.needs.signals - engine.capabilities.signals:
+        return f"the signal {min(missing)}; {live}"
+    if (k := strategy.top_k) != was["top_k"]:
+        return (
+            f"confidence over the top {k}; it has the top {was['top_k']}, so record with top_k: {k}"
+        )
+    return None
+
+
+def changes_from(strategy: str | None, assignments: Sequence[str]) -> dict[str, Any]:
+    """From a strategy's name, and lines such as `strategy.alpha=2`."""
+    changes: dict[str, Any] = {"strategy": named(strategy)} if strategy else {}
+    for assignment in assignments:
+        path, equals, text = assignment.partition("=")
+        keys = path.strip().split(".")
+        if not equals or keys[0] not in _REPLAYABLE:
+            raise ConfigError(
+                f"--set takes KEY=VALUE, such as strategy.alpha=2, and a replay can change only "
+                f"{', '.join(_REPLAYABLE)}; not {assignment!r}"
+            )
+        try:
+            value = yaml.safe_load(text)
+        except yaml.YAMLError:
+            raise ConfigError(f"--set {path}: its value is not valid YAML") from None
+        for key in reversed(keys):
+            value = {key: value}
+        changes = merge(changes, value)
+    if not isinstance(section := named(changes.get("strategy", {})), dict):
+        raise ConfigError("--set strategy: give a name, or settings such as strategy.alpha=2")
+    if "name" in section:
+        _check_strategy(section["name"])
+    return changes
+
+
+def _check_strategy(name: Any) -> None:
+    kinds = get_args(TTCConfig.model_fields["strategy"].annotation)
+    if name in (names := [kind.model_fields["name"].default for kind in kinds]):
+        return
+    problem = f"no strategy is named {name!r}"
+    if name in preset_names():
+        problem = f"{name} is a preset, not a strategy, so give its settings with --set"
+    raise ConfigError(f"{problem}; the strategies are {', '.join(names)}")
+
+
+class _Label(BaseModel):
+    record: str
+    candidate: int
+    correct: StrictBool
+
+
+def read_labels(path: Path) -> Labels:
+    try:
+        lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
+    labels: dict[tuple[str, int], bool] = {}
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            label = _Label.model_validate_json(line)
+        except ValidationError:
+            shape = '{"record": "ID", "candidate": 3, "correct": true}'
+            raise InputError(f"{path}, line {number} is not a label such as {shape}") from None
+        if labels.setdefault((label.record, label.candidate), label.correct) != label.correct:
+            raise InputError(f"{path}, line {number} contradicts an earlier label; remove one")
+    return labels

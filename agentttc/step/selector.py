@@ -1,0 +1,155 @@
+"""The step flow. The model class, the proxy, the harness and the demo all call this."""
+
+import logging
+import uuid
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from agentttc.actions import ActionFormat
+from agentttc.config import TTCConfig
+from agentttc.engines.base import ChatRequest, ChatResponse, Draft, Engine, Probing, Readout
+from agentttc.engines.server import Endpoint
+from agentttc.errors import CapabilityError, ConfigError, LogError
+from agentttc.evidence.sandbox import Workspace
+from agentttc.log.records import StepRecord
+from agentttc.log.writer import log_at
+from agentttc.pool import Candidate
+from agentttc.step.fanout import Fanout
+from agentttc.step.recorder import Recorder
+from agentttc.step.replicas import Replica, connect
+from agentttc.step.search import Observer
+from agentttc.strategies import Strategy
+from agentttc.trigger import Verdict
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Step:
+    # A chat completion that holds the chosen reply. Its usage is that reply's alone.
+    response: ChatResponse
+    record: StepRecord
+
+
+class Selector:
+    """Answers chat requests, sampling many replies where the answer is an edit. Cheap to build."""
+
+    def __init__(
+        self,
+        model: str,
+        base_url: str | Sequence[str] | None = None,
+        config: TTCConfig | None = None,
+        *,
+        api_key: str | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        self.model = model
+        self.config = config or TTCConfig()
+        urls = [base_url] if isinstance(base_url, str) else base_url or []
+        if not urls and self.config.engine != "local":
+            raise ConfigError("set base_url (http://localhost:8000/v1, say), or ttc.engine: local")
+        self._endpoints = [Endpoint(url, api_key, tuple((headers or {}).items())) for url in urls]
+        self._secrets = [secret for endpoint in self._endpoints for secret in endpoint.secrets]
+        self._readout = self.config.strategy.readout  # Refuses a strategy that lacks its head.
+        self._trigger = self.config.trigger.for_model(model)
+        self._log = log_at(self.config.log) if self.config.log else None
+
+    async def step(
+        self,
+        request: ChatRequest,
+        format: ActionFormat,
+        *,
+        episode: str | None = None,
+        workspace: Workspace | None = None,
+        observer: Observer | None = None,
+    ) -> Step:
+        """Steps of one `episode` stay on one prefix cache, and are grouped in the log.
+
+        With a `workspace`, evidence can try the edits out.
+        """
+        config, episode = self.config, episode or uuid.uuid4().hex
+        replica = await self.replica_for(episode)
+        sent = _without_reserved_tokens(request, self._readout)
+        workspace = workspace or Workspace()
+        fanout = Fanout(replica, sent, format, self._trigger, config, workspace, observer)
+        recorder = Recorder(episode, self.model, replica.engine.name, request, config, fanout)
+        try:
+            watch = fanout.watch if config.early_start and config.n > 1 else None
+            draft = await replica.engine.draft(sent, self._readout, watch)
+            recorder.drafted(draft)
+
+            actions = format.parse(draft.message)
+            recorder.parsed = bool(actions)
+            if actions:
+                recorder.verdict = self._trigger.assess(actions, fanout.history)
+            else:
+                recorder.verdict = Verdict(False, "the draft does not parse as an action")
+
+            if recorder.verdict.critical and config.n > 1:
+                recorder.winner = await fanout.finish(draft, actions, recorder.draft_seconds)
+        except BaseException as error:
+            recorder.error = error
+            raise
+        finally:
+            await fanout.abort()
+            record = self._write(recorder.record(), request)
+        return Step(_response(request, draft, recorder.winner), record)
+
+    async def replica_for(self, episode: str) -> Replica:
+        """Connects on first use, and refuses an engine that cannot serve the strategy."""
+        replicas = await connect(self.model, self._endpoints, self.config)
+        replica = replicas[zlib.crc32(episode.encode()) % len(replicas)]
+        _check_engine(replica.engine, self.config.strategy)
+        if isinstance(replica.engine, Probing):
+            await replica.engine.prepare(self._readout)
+        return replica
+
+    def _write(self, record: StepRecord, request: ChatRequest) -> StepRecord:
+        try:
+            if self._log:
+                self._log.append(record, request, self._secrets)
+        except LogError as error:  # The reply is paid for, and a full disk should not lose it.
+            logger.warning("%s", error)
+        return record
+
+
+def _check_engine(engine: Engine, strategy: Strategy) -> None:
+    has, needs = engine.capabilities, strategy.needs
+    if needs.resume and not has.resume:
+        raise CapabilityError(
+            f"{strategy.name} pauses and forks candidates, which the {engine.name} engine cannot; "
+            "start vLLM with --enable-scale-out"
+        )
+    if missing := needs.signals - has.signals:
+        raise CapabilityError(
+            f"{strategy.name} needs {', '.join(sorted(missing))}, which the {engine.name} engine "
+            "does not report; use vLLM with --enable-scale-out, or choose another strategy"
+        )
+
+
+def _without_reserved_tokens(request: ChatRequest, readout: Readout) -> ChatRequest:
+    """A bias keeps ZIP-RC's tokens from being sampled, and leaves their logprobs to be read."""
+    if not (readout.probe and (ids := readout.probe.reserved_ids)):
+        return request
+    own = {str(id): bias for id, bias in (request.get("logit_bias") or {}).items()}
+    return request | {"logit_bias": own | dict.fromkeys(map(str, ids), -100)}
+
+
+def _response(request: ChatRequest, draft: Draft, winner: Candidate | None) -> ChatResponse:
+    response = draft.response
+    if winner and winner.index and winner.message:
+        finish = winner.tokens.finish
+        calls = winner.message.get("tool_calls") and finish == "stop"
+        prompt, completion = response["usage"].get("prompt_tokens", 0), len(winner.tokens)
+        choice = {"message": winner.message, "finish_reason": "tool_calls" if calls else finish}
+        usage = {"prompt_tokens": prompt, "completion_tokens": completion}
+        response = response | {
+            "choices": [{"index": 0} | choice],
+            "usage": usage | {"total_tokens": prompt + completion},
+        }
+    if request.get("include_reasoning") is False:
+        choice = response["choices"][0]
+        shown = {key: value for key, value in choice["message"].items() if "reasoning" not in key}
+        response = response | {"choices": [choice | {"message": shown}]}
+    return response

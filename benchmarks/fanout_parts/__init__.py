@@ -1,1 +1,0 @@
-"""The workloads, arms and replays of fanout.py."""

@@ -1,0 +1,100 @@
+"""Recorded pools, replayed through the step flow with real dry runs. No label gets there."""
+
+import json
+import sys
+from dataclasses import dataclass
+from itertools import islice
+from statistics import fmean
+
+from transformers import AutoTokenizer
+
+from agentttc import Workspace
+from rig import vllm
+from rig.replayed import ReplayedEngine, Trace, replay
+
+# Every HumanEvalFix check ends in well under a second, unless it never does.
+TIMEOUT = 3
+
+
+@dataclass
+class Pool:
+    messages: list
+    file: str
+    check: str
+    texts: list
+    traces: list
+    # For marking a pick, once it has been made.
+    correct: list
+
+    def set_up(self, environment):
+        """Put the bug in place, and run the check as the agent would have."""
+        environment.container.write({"/testbed/solution.py": self.file.encode()})
+        command = f"python -B - <<'CHECK'\nfrom solution import *\n{self.check}\nCHECK"
+        result = environment.execute({"command": command}, timeout=TIMEOUT)
+        return command, None if result["exception_info"] else result["returncode"], result["output"]
+
+    def drafts(self, count):
+        """Only an edit fans out, so each of the first few edits is the draft in turn."""
+        edits = (i for i, t in enumerate(self.traces) if replay([t]).record.outcome == "draft")
+        return list(islice(edits, count)) or [0]
+
+
+def read_pools(path):
+    tokenizer = AutoTokenizer.from_pretrained(vllm.MODEL)
+
+    def pool(row):
+        candidates = row["candidates"]
+        traces = [
+            Trace(
+                [tokenizer.decode([t]) for t in c["token_ids"]], c["confidence"], c["finish_reason"]
+            )
+            for c in candidates
+        ]
+        texts, correct = ([c[key] for c in candidates] for key in ("text", "correct"))
+        return Pool(row["messages"], row["file"], row["check"], texts, traces, correct)
+
+    try:
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
+        return [pool(json.loads(line)) for line in lines if line.strip()]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        sys.exit(f"cannot read pools from {path} ({error!r}); docs/evidence.md has the format")
+
+
+class Remembering:
+    """A sandbox that, unless `fresh` is set, tries again nothing that it has tried in this pool."""
+
+    def __init__(self, sandbox):
+        self.sandbox, self.trials, self.fresh = sandbox, {}, True
+
+    async def try_each(self, scripts, *limits):
+        if new := [script for script in scripts if self.fresh or script not in self.trials]:
+            self.trials.update(zip(new, await self.sandbox.try_each(new, *limits), strict=True))
+        return [self.trials[script] for script in scripts]
+
+
+class Judged(ReplayedEngine):
+    def __init__(self, traces, next_token):
+        super().__init__(traces)
+        self.next_token = next_token
+
+
+def picks(pool, settings, drafts, sandbox, ran, next_token=None):
+    """Accuracy and tokens over the drafts, and the seconds that evidence took for the first."""
+    correct, tokens, seconds = [], [], []
+    evidence = {"timeout": TIMEOUT} | settings.get("evidence", {})
+    for first in drafts:
+        sandbox.fresh = not seconds
+        record = replay(
+            Judged(pool.traces[first:] + pool.traces[:first], next_token),
+            request={"messages": pool.messages, "seed": first},
+            workspace=Workspace(sandbox, lambda: [ran]),
+            **settings | {"evidence": evidence},
+        ).record
+        gathered = record.pool.evidence if record.pool else []
+        if lacking := record.error or next((g.note for g in gathered if not g.available), None):
+            sys.exit(f"a step fell back, so its pick means nothing: {lacking}")
+        winner = (record.pool and record.pool.winner) or 0
+        correct.append(pool.correct[(first + winner) % len(pool.traces)])
+        tokens.append(record.tokens.decoded)
+        seconds.append(record.seconds.evidence)
+    return fmean(correct), fmean(tokens), seconds[0]

@@ -1,1 +1,0 @@
-"""The replays and timings of selection.py."""

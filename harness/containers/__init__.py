@@ -1,0 +1,1 @@
+"""Containers, their images, and throw-away copies of them."""

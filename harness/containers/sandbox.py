@@ -1,0 +1,116 @@
+"""Throw-away copies of a running container, for evidence to try edits in.
+
+A second container, from the same image, runs copier.py. It needs the right to mount, so it only
+ever executes that script and the image's own Python, never a file that the agent could have
+changed. Like all our containers, it ends with the process that started it.
+"""
+
+import asyncio
+import base64
+import json
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from importlib import resources
+from typing import Any, NamedTuple
+
+from agentttc.evidence.sandbox import Change, Result, Trial
+from agentttc.harness.containers.container import (
+    Container,
+    ContainerError,
+    ContainerLimits,
+    connect,
+    docker_errors,
+)
+from agentttc.secrets import redact, scrub
+
+_SCRIPT, _JOB = "/agentttc-copier.py", "/agentttc-job.json"
+_AT_ONCE = 4
+# Time for the copier to report what has ended, once its deadline has passed.
+_GRACE_SECONDS = 10
+_MAX_OUTPUT = 2**29
+
+
+class AgentShell(NamedTuple):
+    """How the agent's commands are run."""
+
+    interpreter: Sequence[str]
+    cwd: str
+    env: Mapping[str, str]
+
+
+class Copies:
+    def __init__(
+        self, container_id: str, shell: AgentShell, limits: ContainerLimits, owner: str
+    ) -> None:
+        self._container_id, self._shell = container_id, shell
+        self._limits, self._owner = limits, owner
+        shown = redact(dict(shell.env))
+        self._secrets = [value for name, value in shell.env.items() if shown[name] != value]
+
+    async def try_each(
+        self, scripts: Sequence[Sequence[str]], timeout: float, deadline: float
+    ) -> list[Trial | None]:
+        job = {
+            "scripts": scripts,
+            "timeout": timeout,
+            "deadline": deadline,
+            "at_once": _AT_ONCE,
+            # What a copy writes is held in memory. All together get half of the limit.
+            "bytes": int(self._limits.memory_gb * 2**30 / 2 / _AT_ONCE),
+            **self._shell._asdict(),
+        }
+        # Threads of our own, since the loop's few would make agents wait for each other.
+        threads, loop = ThreadPoolExecutor(2), asyncio.get_running_loop()
+        starting = threads.submit(self._start)
+        try:
+            copier = await asyncio.wrap_future(starting)
+            return await loop.run_in_executor(threads, self._run, copier, job)
+        finally:  # Removing it also ends a run that was cancelled. The agent need not wait.
+            threads.submit(lambda: starting.result().remove())
+            threads.shutdown(wait=False)
+
+    def _start(self) -> Container:
+        with docker_errors("look at the agent's container"):
+            original = connect().api.inspect_container(self._container_id)
+        if original["HostConfig"]["PidMode"]:  # Process 1 would be another's, perhaps the host's.
+            raise ContainerError("A container that shares its processes cannot be copied.")
+        return Container(
+            original["Image"],
+            limits=self._limits,
+            owner=self._owner,
+            capabilities=["SYS_ADMIN", "SYS_PTRACE", "NET_ADMIN"],
+            pid_mode=f"container:{self._container_id}",
+            security_opt=["apparmor=unconfined"],
+        )
+
+    def _run(self, copier: Container, job: dict[str, Any]) -> list[Trial | None]:
+        script = resources.files(__package__).joinpath("copier.py").read_bytes()
+        copier.write({_SCRIPT: script, _JOB: json.dumps(job).encode()})
+        output = copier.run(
+            ["python3", "-I", "-S", _SCRIPT, _JOB],
+            timeout=job["deadline"] + _GRACE_SECONDS,
+            max_bytes=_MAX_OUTPUT,
+        )
+        if output.exit_code != 0:
+            cause = output.text.strip().rpartition("\n")[2][-300:]
+            raise ContainerError(
+                f"The container could not be copied ({output.exit_code}: {cause}). "
+                "That takes Linux 5.2, a Docker that may grant SYS_ADMIN, and python3 3.8 or "
+                "later on the image's PATH."
+            )
+        trials: list[Trial | None] = [None] * len(job["scripts"])
+        for line in output.text.splitlines():
+            index, found = json.loads(line)
+            trials[index] = self._trial(job["scripts"][index], found)
+        return trials
+
+    def _trial(self, script: Sequence[str], found: dict[str, Any]) -> Trial:
+        def decoded(content: str | None) -> bytes | None:
+            return None if content is None else base64.b64decode(content)
+
+        results = [
+            Result(command, exit_code, scrub(output, self._secrets))
+            for command, (exit_code, output) in zip(script, found["results"], strict=True)
+        ]
+        changes = [Change(path, decoded(old), decoded(new)) for path, old, new in found["changes"]]
+        return Trial(results, changes, found["seconds"])

@@ -1,0 +1,1 @@
+"""Grading patches as swebench does."""

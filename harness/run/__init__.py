@@ -1,0 +1,1 @@
+"""Running episodes, arm beside arm."""

@@ -1,0 +1,111 @@
+"""One agent on one task. It runs on any worker, and returns all that it made."""
+
+import json
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from minisweagent.agents.default import DefaultAgent
+
+from agentttc.config import TTCConfig
+from agentttc.errors import CapabilityError, ContextWindowExceededError, EngineError, SetupError
+from agentttc.harness.containers.images import require_healthy_docker
+from agentttc.harness.machines.workers import Failure
+from agentttc.harness.run.servers import describe_server
+from agentttc.harness.run.setup import Setup
+from agentttc.harness.run.testbed import Assignment, open_workspace
+from agentttc.harness.store.activity import activity_of
+from agentttc.harness.store.folder import LOG_FILE, PATCH_FILE, trajectory_name
+from agentttc.harness.store.records import EpisodeRecord, EpisodeSeconds
+from agentttc.log.reader import read_log
+from agentttc.secrets import redact
+
+
+@dataclass(frozen=True)
+class EpisodeRequest:
+    task: Assignment
+    arm: str
+    repeat: int
+    setup: Setup
+    ttc: TTCConfig
+    url: str | None
+    cache_salt: str
+    owner: str
+    mirror: str
+
+
+@dataclass(frozen=True)
+class FinishedEpisode:
+    episode: EpisodeRecord
+    files: dict[str, bytes]
+
+
+class _TimedAgent(DefaultAgent):
+    tool_seconds = 0.0
+
+    def execute_actions(self, message: dict[str, Any]) -> list[dict[str, Any]]:
+        started = time.monotonic()
+        try:
+            return super().execute_actions(message)
+        finally:
+            self.tool_seconds += time.monotonic() - started
+
+    def save(self, path: Path | None, *extra: dict[str, Any]) -> dict[str, Any]:
+        return {}  # mini calls this at every step; we serialize once, at the end.
+
+
+def play(order: EpisodeRequest) -> FinishedEpisode:
+    try:
+        return _play(order)
+    finally:
+        if order.setup.uses_docker:
+            require_healthy_docker()
+
+
+def _play(order: EpisodeRequest) -> FinishedEpisode:
+    started, task, setup = time.monotonic(), order.task, order.setup
+    episode = EpisodeRecord(task=task.instance_id, repeat=order.repeat)
+    request: dict[str, Any] = {"cache_salt": order.cache_salt}
+    if isinstance(seed := (setup.model.get("model_kwargs") or {}).get("seed"), int):
+        request["seed"] = seed + order.repeat  # Or else every repeat would be the same.
+
+    with tempfile.TemporaryDirectory(prefix="agentttc-") as scratch:
+        log = Path(scratch, LOG_FILE)
+        model = setup.new_model(order.ttc.model_copy(update={"log": log}), order.url, **request)
+        model.episode = f"{order.arm}/{order.repeat}/{task.instance_id}"
+        with open_workspace(setup, task, order.owner, order.mirror) as (environment, notes):
+            agent = _TimedAgent(model, environment, **setup.agent)
+            episode.failure = _run(agent, order)
+        activity = activity_of(model.totals, read_log(log))
+        files = {LOG_FILE: log.read_bytes()}
+
+    trajectory = agent.serialize({"instance_id": task.instance_id})
+    info, totals = trajectory["info"], model.totals
+    info["config"] = redact(info["config"])
+    episode.exit_status, episode.notes, episode.activity = info["exit_status"], notes, activity
+    episode.seconds = EpisodeSeconds(
+        whole=time.monotonic() - started,
+        model=totals.seconds - totals.fanout_seconds,
+        fan_out=totals.fanout_seconds,
+        tools=agent.tool_seconds,
+    )
+    files[trajectory_name(task.instance_id)] = json.dumps(trajectory, indent=2).encode()
+    files[PATCH_FILE] = info["submission"].encode()
+    return FinishedEpisode(episode, files)
+
+
+def _run(agent: DefaultAgent, order: EpisodeRequest) -> str:
+    """Run the agent to its end. Returns what failed on our side, if anything did."""
+    try:
+        agent.run(order.task.problem_statement)
+    except ContextWindowExceededError:
+        pass  # The agent's own doing, like running out of steps.
+    except CapabilityError as error:
+        raise SetupError(str(error)) from None
+    except Exception as error:
+        if isinstance(error, EngineError) and order.url:
+            describe_server(order.setup, order.url)
+        return Failure.of(error).reason
+    return ""

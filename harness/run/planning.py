@@ -1,0 +1,103 @@
+"""What a run folder has been asked to do. More can be added; nothing can be changed."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from agentttc.config import TTCConfig
+from agentttc.errors import ConfigError, InputError
+from agentttc.evidence.settings import NO_EVIDENCE, EvidenceSettings
+from agentttc.harness.containers.images import LOCAL_PREFIX
+from agentttc.harness.files import list_briefly
+from agentttc.harness.run.setup import Setup
+from agentttc.harness.store.differences import differences
+from agentttc.harness.store.folder import RunFolder
+from agentttc.harness.store.records import ArmPlan, RunPlan
+from agentttc.harness.tasks import Task
+from agentttc.train.unseen import cards_of, configs_by_task
+
+_ANOTHER_FOLDER = "Undo that, or use another --out."
+
+
+@dataclass(frozen=True)
+class Experiment:
+    dataset: str
+    tasks: list[Task]
+    setup: Setup
+    arms: dict[str, TTCConfig]
+    repeats: int = 1
+
+    @cached_property
+    def configs(self) -> dict[str, dict[str, TTCConfig]]:
+        """By arm and task. An arm's tasks differ only in the fold of its trained probe."""
+        names = [task.instance_id for task in self.tasks]
+        return {arm: configs_by_task(ttc, names) for arm, ttc in self.arms.items()}
+
+    def __post_init__(self) -> None:
+        if blank := [task.instance_id for task in self.tasks if not task.problem_statement.strip()]:
+            raise InputError(
+                f"{self.dataset} has no problem_statement for {list_briefly(blank)}. Add it."
+            )
+
+
+def extended_plan(folder: RunFolder, experiment: Experiment) -> tuple[RunPlan, list[Task]]:
+    """The folder's plan and tasks, with the experiment added. Nothing is written."""
+    settings = _as_stored(experiment.setup.settings())
+    plan = folder.plan() or RunPlan(dataset=experiment.dataset, settings=settings)
+    if changed := _changes(plan.settings, settings):
+        raise ConfigError(
+            f"The settings that the arms of {folder.path} share ({', '.join(plan.arms)}) have "
+            f"changed: {changed}. {_ANOTHER_FOLDER}"
+        )
+    for name, ttc in experiment.arms.items():
+        wanted = ttc.model_dump(mode="json")
+        probes = [card.id for card in cards_of(ttc)]
+        arm = plan.arms.setdefault(name, ArmPlan(ttc=wanted, probes=probes))
+        if "evidence" not in arm.ttc and ttc.evidence == EvidenceSettings():
+            # It began under a release that had none, and its episodes must stay alike.
+            ttc = experiment.arms[name] = ttc.model_copy(update={"evidence": NO_EVIDENCE})
+            wanted = ttc.model_dump(mode="json")
+        # Read as settings again, so that one added by a later release takes its default.
+        if changed := _changes(_settings_of(arm).model_dump(mode="json"), wanted):
+            raise ConfigError(
+                f"The arm {name} has changed since it ran in {folder.path}: {changed}. "
+                "Undo that, or give the new settings a file with another name."
+            )
+        if arm.probes != probes:
+            raise ConfigError(
+                f"The arm {name} ran in {folder.path} with another head or scorer of the same "
+                f"name. {_ANOTHER_FOLDER}"
+            )
+        for task in experiment.tasks:
+            arm.repeats[task.instance_id] = max(
+                experiment.repeats, arm.repeats.get(task.instance_id, 0)
+            )
+    tasks = _merged(folder.tasks(), experiment.tasks)
+    plan.local_images = any(task.image.startswith(LOCAL_PREFIX) for task in tasks)
+    return plan, tasks
+
+
+def _settings_of(arm: ArmPlan) -> TTCConfig:
+    return TTCConfig(**{"evidence": NO_EVIDENCE} | arm.ttc)
+
+
+def _merged(known: Sequence[Task], given: Sequence[Task]) -> list[Task]:
+    tasks = {task.instance_id: task for task in known}
+    for task in given:
+        former = tasks.setdefault(task.instance_id, task)
+        if fields := [d.setting for d in differences(former.model_dump(), task.model_dump())]:
+            raise ConfigError(
+                f"The dataset's row for {task.instance_id} has changed since it was run "
+                f"({list_briefly(fields)}). {_ANOTHER_FOLDER}"
+            )
+    return list(tasks.values())
+
+
+def _changes(before: dict[str, Any], after: dict[str, Any]) -> str:
+    return list_briefly([str(difference) for difference in differences(before, after)])
+
+
+def _as_stored(settings: dict[str, Any]) -> Any:
+    return json.loads(json.dumps(settings, default=str))

@@ -1,0 +1,37 @@
+"""What the model and selection did in an episode, from its totals and its selection log."""
+
+from collections.abc import Iterable
+from statistics import median_low
+
+from agentttc.harness.store.records import Activity
+from agentttc.log.records import StepRecord
+from agentttc.log.totals import Totals
+from agentttc.strategies import Consilience
+
+
+def activity_of(totals: Totals, records: Iterable[StepRecord] = ()) -> Activity:
+    activity = Activity(
+        steps=totals.steps,
+        prompt_tokens=totals.prompt_tokens,
+        decoded_tokens=totals.decoded_tokens,
+        unparsable_drafts=totals.unparsable,
+        fan_outs=totals.fanouts,
+        drafts_replaced=totals.replaced,
+        cut_short=totals.cut,
+        fallen_back=totals.fallbacks,
+        evidence=totals.evidence,
+    )
+    for record in records:
+        if not (pool := record.pool) or record.outcome not in ("selected", "fallback"):
+            continue
+        scored = [candidate for candidate in pool.candidates if candidate.score is not None]
+        activity.candidates += len(pool.candidates)
+        activity.candidates_scored += len(scored)
+        activity.scopes[pool.scope] += 1
+        if lengths := [candidate.scored_tokens for candidate in scored if candidate.scored_tokens]:
+            activity.scored_lengths.append(length := median_low(lengths))
+            if (strategy := pool.settings["strategy"])["name"] == "consilience":
+                activity.window_lengths.append(
+                    Consilience.model_construct(**strategy).windows(length)[1]
+                )
+    return activity
