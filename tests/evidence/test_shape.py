@@ -1,8 +1,8 @@
-"""Which edits count as having the same effect, and which effects are doubted."""
+"""Which changes count as the same or as similar, and what is held against them."""
 
 import pytest
 
-from agentttc.evidence.effects import EffectReader
+from agentttc.evidence.code import shape_of, similarities
 from agentttc.evidence.sandbox import Change
 
 OLD = """\
@@ -21,9 +21,9 @@ kept
 NEW = OLD.replace("price - 1", "price + 1")
 
 
-def effect(after, before=OLD, path="/testbed/cart.py"):
+def shape(after, before=OLD, path="/testbed/cart.py"):
     contents = (None if text is None else text.encode() for text in (before, after))
-    return EffectReader().observed([Change(path, *contents)])
+    return shape_of([Change(path, *contents)])
 
 
 @pytest.mark.parametrize(
@@ -41,8 +41,7 @@ def effect(after, before=OLD, path="/testbed/cart.py"):
     ],
 )
 def test_spelling_does_not_split_a_vote(respelt):
-    assert effect(respelt) == effect(NEW)
-    assert not effect(NEW).doubt
+    assert shape(respelt).id == shape(NEW).id
 
 
 @pytest.mark.parametrize(
@@ -57,33 +56,47 @@ def test_spelling_does_not_split_a_vote(respelt):
     ],
 )
 def test_meaning_does(other):
-    assert effect(other).id != effect(NEW).id
+    assert shape(other).id != shape(NEW).id
 
 
-@pytest.mark.parametrize(
-    ("after", "doubt"),
-    [
-        ("# Reviewed.\n" + OLD, "changes only comments or spelling"),
-        (NEW.replace("sum(", "math.fsum("), "uses math, which it does not define"),
-        ("def total(prices):\n    return 1\n", "loses most of its definitions, such as Cart"),
-    ],
-)
-def test_doubts(after, doubt):
-    assert effect(after).doubt.endswith(doubt)
+def test_what_is_held_against_a_change():
+    sound = shape(NEW)
+    assert not (sound.cosmetic or sound.broken or sound.undefined or sound.destroyed)
+    assert sound.size == 2
+    assert shape("# Reviewed.\n" + OLD).cosmetic
+    assert shape(NEW.replace("sum(", "math.fsum(")).undefined == {"math"}
+    assert shape(NEW.replace("prices):", "prices)")).broken.endswith("expected ':' (line 5)")
 
 
-def test_removing_one_method_is_not_doubted():
-    assert not effect(NEW.partition("    def clear")[0]).doubt
+@pytest.mark.parametrize("after", [None, "", "def total(prices):\n    return 1\n"])
+def test_a_file_is_destroyed(after):
+    assert shape(after).destroyed == {"/testbed/cart.py"}
+
+
+def test_removing_one_method_destroys_nothing():
+    assert not shape(NEW.partition("    def clear")[0]).destroyed
+
+
+def fragment(*snippets, path="/testbed/cart.py"):
+    changes = [Change(path, old.encode(), new.encode()) for old, new in snippets]
+    return shape_of(changes, fragments=True)
+
+
+def test_a_fragment_agrees_with_its_whole_file():
+    bare = fragment(("price - 1", "price + 1"))
+    assert bare == fragment(("-", "+")) == fragment((OLD, NEW))
+    matrix = similarities([bare, shape(NEW), shape(OLD.replace("import os", "import re"))])
+    assert matrix.tolist() == [[1, 1, 0], [1, 1, 0], [0, 0, 1]]
 
 
 def test_the_attributes_of_a_local_class_are_no_local_variables():
     local = "def make():\n    class Meta:\n        ordering = 1\n    return Meta\n"
-    assert effect(local).id != effect(local.replace("ordering", "order")).id
+    assert shape(local).id != shape(local.replace("ordering", "order")).id
 
 
 def test_other_kinds_of_file():
     def of(after, path):
-        return effect(after, "{}", path).id
+        return shape(after, "", path).id
 
     assert of('{"a": 1, "b": 2}', "x.json") == of('{\n"b":2,"a":1}', "x.json")
     assert of("a = 1 # one", "x.toml") == of("a=0x1", "x.toml") != of("a=2", "x.toml")

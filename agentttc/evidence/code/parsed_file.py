@@ -11,14 +11,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import tree_sitter_python
-from tree_sitter import Language, Parser
-
+from agentttc.evidence.code.python_syntax import say
 from agentttc.evidence.spelling import FUNCTIONS, is_docstring, normal_form
 from agentttc.trigger import names
 from agentttc.trigger.parse.python_source import FILENAME
 
-_PYTHON = Language(tree_sitter_python.language())
 _PARSE_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
 _DATA: dict[str, Callable[[str], Any]] = {".json": json.loads, ".toml": tomllib.loads}
 _ALWAYS_DEFINED = frozenset({*dir(builtins), "__file__", "__path__", "__class__", "__builtins__"})
@@ -50,30 +47,6 @@ def must_compile(path: str) -> bool:
     """Python, but for the samples beside a project's tests, which may be broken on purpose."""
     is_sample = names.is_test(path) and "test" not in posixpath.basename(path)
     return path.endswith(".py") and not is_sample
-
-
-def python_flaw(text: str) -> SyntaxError | None:
-    """Why no version of Python compiles the text. It may be meant for another than ours."""
-    text = text.removeprefix("\ufeff")
-    try:
-        compile(text, FILENAME, "exec", dont_inherit=True)
-    except SyntaxError as error:
-        # The grammar knows Python 2 and the latest 3, but lets some wrong indentation pass.
-        in_all_versions = type(error) is IndentationError or error.msg.endswith(
-            ("outside function", "outside loop", "not properly in loop")
-        )
-        source = text.encode(errors="replace")
-        if in_all_versions or Parser(_PYTHON).parse(source).root_node.has_error:
-            return error
-    except _PARSE_ERRORS:
-        pass
-    return None
-
-
-def say(error: BaseException) -> str:
-    if not isinstance(error, SyntaxError):
-        return str(error)
-    return f"{error.msg.partition(' (detected')[0]} (line {error.lineno})"
 
 
 def _read_python(text: str) -> ParsedFile:
