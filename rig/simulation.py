@@ -1,17 +1,26 @@
-"""Runs a strategy in lockstep on replies that are given, counting decode steps and tokens.
+"""Runs the product's search on given replies, in simulated time.
 
-It is a simulation: every candidate that runs gains a chunk of tokens a turn, as on a GPU with
-room for them all, and pauses and forks cost nothing.
+Every candidate that runs gains one token a decode step, as on a GPU with room for them all, and
+pauses and forks cost nothing.
 """
 
-import time
+import asyncio
 from dataclasses import dataclass, field, replace
 
+from agentttc import TTCConfig
 from agentttc.actions import Action
-from agentttc.engines.base import STREAM_INTERVAL, Tokens
+from agentttc.actions.reasoning import Delimited
+from agentttc.engines.base import Tokens
+from agentttc.errors import EngineError
 from agentttc.pool import Candidate, Pool, scope_for
-from agentttc.step.moves import Moves
-from agentttc.step.search import reached, rearrange
+from agentttc.step.replicas import Replica
+from agentttc.step.search import Search, append
+from rig.virtual_time import VirtualTimeLoop
+
+_END_OF_THOUGHT = "</think>"
+_BOUNDARY = Delimited((_END_OF_THOUGHT,))
+# A power of two, so that candidates that start together stay together exactly.
+_SECONDS_A_STEP = 2**-10
 
 
 @dataclass
@@ -23,6 +32,18 @@ class Reply:
     correct: bool = False
     fails_at: int | None = None
 
+    def stretch(self, start, stop, with_signals=True):
+        whole = self.tokens
+        finish = (whole.finish or "stop") if stop == len(whole) else None
+        run = Tokens(whole.ids[start:stop], finish=finish)
+        if not with_signals:
+            return run
+        pieces = whole.pieces[start:stop] or [""] * (stop - start)
+        if start <= self.thought < stop:
+            pieces[self.thought - start] += _END_OF_THOUGHT
+        signals = {name: values[start:stop] for name, values in whole.signals.items()}
+        return replace(run, pieces=pieces, signals=signals, joints=whole.joints[start:stop])
+
 
 @dataclass
 class Result:
@@ -30,7 +51,7 @@ class Result:
     replies: list
     winner: Candidate = None
     steps: int = 0
-    controller_seconds: float = 0.0
+    # Decisions that forked, and those of them that also dropped the losers of a swap.
     rounds: int = 0
     swaps: int = 0
     most_running: int = 0
@@ -45,49 +66,75 @@ class Result:
         return self.replies[self.winner.index].correct
 
 
-def simulate(strategy, replies, branch=lambda reply, length: reply, chunk=STREAM_INTERVAL):
+class SimulatedEngine:
+    """One pool, as an engine and as its only prefix."""
+
+    resumable = True
+
+    def __init__(self, replies, chunk):
+        self.replies, self.chunk = replies, chunk
+        self.running = self.most_running = 0
+
+    async def open(self, request):
+        return self
+
+    async def decode(self, extension):
+        reply, position = self.replies[extension.candidate], len(extension.after)
+        end = min(reply.thought + 1, len(reply.tokens)) if extension.halt_at else len(reply.tokens)
+        self.running += 1
+        try:
+            while position < end:
+                stop = min(position + (self.chunk or extension.interval), end)
+                await asyncio.sleep((stop - position) * _SECONDS_A_STEP)
+                self.most_running = max(self.most_running, self.running)
+                if reply.fails_at is not None and stop > reply.fails_at:
+                    raise EngineError("the stream was lost")
+                yield reply.stretch(position, stop, with_signals=bool(extension.readout))
+                position = stop
+        finally:
+            self.running -= 1
+
+    async def parse(self, candidate, tokens):
+        return {"role": "assistant", "content": self.replies[candidate].action}
+
+    async def check(self, candidate):
+        action = self.replies[candidate.index].action
+        candidate.actions = [Action("bash", {"command": action})]
+        candidate.state = "passed" if action and candidate.tokens.finish == "stop" else "rejected"
+
+    async def aclose(self):
+        pass
+
+
+def simulate(strategy, replies, branch=lambda reply, length: reply, chunk=None):
     """The first reply is the draft. `branch` gives a fork's reply; by default, its parent's."""
-    candidates = [Candidate(index) for index in range(len(replies))]
-    _advance(candidates[0], replies[0], len(replies[0].tokens))
-    candidates[0].state = "passed"
-    pool = Pool(candidates, scope_for("auto", candidates[0]), seed=0)
-    result, moves, plans = Result(pool, list(replies)), Moves(), strategy.search(pool)
-    while True:
-        began = time.perf_counter()
-        plan = next(plans)
-        result.controller_seconds += time.perf_counter() - began
-        for parent in plan.fork:
-            result.replies.append(branch(result.replies[parent], len(candidates[parent].tokens)))
-        rearrange(pool, plan)
-        moves.note(pool, plan, may_pause=True)
-        result.rounds += bool(plan.fork)
-        result.swaps += "lost a swap" in plan.drop.values()
-        running = [
-            candidates[i] for i, goal in plan.run.items() if not reached(candidates[i], goal)
-        ]
-        if not running:
-            assert not plan.run, "the strategy waits for what will never come"
-            break
-        result.most_running = max(result.most_running, sum(not c.tokens.finish for c in running))
-        result.steps += max(_advance(c, result.replies[c.index], chunk) for c in running)
-    result.winner, result.moves = strategy.rank(pool)[0], moves.records
+    with asyncio.Runner(loop_factory=VirtualTimeLoop) as runner:
+        return runner.run(_simulate(strategy, list(replies), branch, chunk))
+
+
+async def _simulate(strategy, replies, branch, chunk):
+    engine = SimulatedEngine(replies, chunk)
+    draft, *siblings = map(Candidate, range(len(replies)))
+    append(draft, replies[0].stretch(0, len(replies[0].tokens)), _BOUNDARY)
+    await engine.check(draft)
+    draft.state = "passed"
+    pool = Pool([draft, *siblings], scope_for("auto", draft), seed=0)
+    result, swapped = Result(pool, replies), set()
+
+    def after_each_plan(pool):
+        forks = pool.candidates[len(replies) :]
+        replies.extend([branch(replies[fork.parent], fork.inherited) for fork in forks])
+        losers = {c for c in pool.candidates if c.note == "lost a swap"}
+        result.rounds += bool(forks)
+        result.swaps += losers > swapped
+        swapped.update(losers)
+
+    config = TTCConfig(log=None).model_copy(update={"strategy": strategy})
+    search = Search(pool, _BOUNDARY, config, engine.check, after_each_plan)
+    search.end_draft(draft, 0)
+    await search.run(Replica(engine, asyncio.Semaphore(config.limits.in_flight)), {})
+    assert not search.cut, f"the search ran into its {search.cut} limit"
+    result.steps = round(asyncio.get_running_loop().time() / _SECONDS_A_STEP)
+    result.winner, result.moves = strategy.rank(pool)[0], search.moves.records
+    result.most_running = engine.most_running
     return result
-
-
-def _advance(candidate, reply, count):
-    whole, start = reply.tokens, len(candidate.tokens)
-    stop = min(start + count, len(whole))
-    if reply.fails_at is not None and stop > reply.fails_at:
-        candidate.state = "failed"
-        return 0
-    signals = {name: values[start:stop] for name, values in whole.signals.items()}
-    parts = {name: getattr(whole, name)[start:stop] for name in ("ids", "pieces", "joints")}
-    candidate.tokens.extend(replace(whole, signals=signals, finish=None, **parts))
-    if stop > reply.thought:
-        candidate.reasoning_end = reply.thought
-    if stop == len(whole):
-        candidate.tokens.finish = whole.finish or "stop"
-        passes = reply.action and candidate.tokens.finish == "stop"
-        candidate.state = "passed" if passes else "rejected"
-        candidate.actions = [Action("bash", {"command": reply.action})]
-    return stop - start

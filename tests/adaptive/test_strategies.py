@@ -141,7 +141,7 @@ def test_a_ghost_keeps_its_place_until_a_round_prunes_it(scorer, cause):
     first_round = [move for move in forks if move.tokens == forks[0].tokens]
     assert len(first_round) == 1  # A swap. Had the ghost left, there would be a fill as well.
     assert all(move.parent != ghost for move in forks)
-    assert result.pool.candidates[ghost].note == (OVER_BUDGET if cause == "budget" else "")
+    assert (OVER_BUDGET if cause == "budget" else "lost") in result.pool.candidates[ghost].note
     assert result.winner.index != ghost
 
 

@@ -1,8 +1,8 @@
 """Files that an earlier commit wrote still open. Never regenerate or edit them.
 
 c48bd0f/run is one toy task under a scripted model, at n = 3. In both fan-outs the draft is wrong,
-candidate 1 is the fix, and candidate 2 changes nothing. The probes have random weights. One temporary
-path was taken out of the trajectory.
+candidate 1 is the fix, and candidate 2 changes nothing. The probes have random weights.
+One temporary path was taken out of the trajectory.
 """
 
 import shutil
