@@ -24,17 +24,19 @@ from agentttc.engines.local.settings import LocalSettings
 from agentttc.errors import ConfigError
 from agentttc.evidence.settings import EvidenceSettings, switches
 from agentttc.pool import Scope
+from agentttc.problems import invalid_yaml, problem_text
 from agentttc.settings import Settings, named
 from agentttc.strategies import AnyStrategy, Consilience
 from agentttc.trigger import DEFAULT_TRIGGER, AnyTrigger
 
 MAX_CANDIDATES = 1024
+LOG_FILE = "selections.jsonl"
 
 
 def default_log() -> Path:
     # Not the working directory: that is often the agent's workspace, and would enter its diff.
     state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
-    return Path(state) / "agentttc" / "selections.jsonl"
+    return Path(state) / "agentttc" / LOG_FILE
 
 
 class StepLimits(Settings):
@@ -112,11 +114,10 @@ def explained(model: type[BaseModel], where: str) -> Iterator[None]:
     except ValidationError as error:
         problems = []
         for problem in error.errors():
-            path = [str(part) for part in problem["loc"]]
-            reason = problem["msg"].removeprefix("Value error, ")
+            reason = ""
             if problem["type"] == "extra_forbidden":
-                reason = "unknown setting" + _suggest(model, path)
-            problems.append(f"{'.'.join(path)}: {reason}" if path else reason)
+                reason = "unknown setting" + _suggest(model, list(map(str, problem["loc"])))
+            problems.append(problem_text(problem, reason))
         raise ConfigError(f"{where}: {'; '.join(problems)}") from None
 
 
@@ -146,11 +147,7 @@ def read_yaml(path: Path) -> Any:
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}; check the path") from None
     except yaml.YAMLError as error:
-        # Not the error's own text, which quotes the line.
-        mark = getattr(error, "problem_mark", None)
-        place = f", line {mark.line + 1}" if mark else ""
-        problem = getattr(error, "problem", None) or "save it as UTF-8 text"
-        raise ConfigError(f"{path}{place} is not valid YAML: {problem}") from None
+        raise ConfigError(invalid_yaml(path, error)) from None
 
 
 def section_in(document: Any, path: Path) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ValidationError
 
 from agentttc.errors import InputError, SetupError
+from agentttc.problems import first_problem
 
 GB = 10**9
 
@@ -36,11 +37,6 @@ class Stored(BaseModel):
 
     def save(self, path: Path) -> None:
         write_atomically(path, self.model_dump_json(indent=1).encode())
-
-
-def first_problem(error: ValidationError) -> str:
-    problem = error.errors()[0]
-    return ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))
 
 
 def list_briefly(names: list[str], most: int = 5) -> str:

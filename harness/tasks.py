@@ -11,7 +11,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from agentttc.errors import InputError
-from agentttc.harness.files import first_problem, list_briefly, read_json_values
+from agentttc.harness.files import list_briefly, read_json_values
+from agentttc.problems import first_problem
 
 HUB_NAMES = {
     "verified": "SWE-bench/SWE-bench_Verified",

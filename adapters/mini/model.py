@@ -11,6 +11,7 @@ from minisweagent.models.utils import actions_text, actions_toolcall
 from minisweagent.models.utils.openai_multimodal import expand_multimodal_content
 
 from agentttc.actions import ActionFormat, Message, TextBlock, ToolCalls, text_of
+from agentttc.actions.reasoning import reasoning_fields
 from agentttc.adapters.mini.config import TTCModelConfig, TTCTextModelConfig
 from agentttc.adapters.mini.workspace import results_in, take_sandbox
 from agentttc.config import explained
@@ -165,10 +166,7 @@ class TTCTextModel(TTCModel):
 
 def _sendable(message: Message) -> Message:
     sendable = {key: value for key, value in message.items() if key != "extra"}
-    # vLLM renamed this field, and silently ignores the name that its version does not know.
-    if reasoning := message.get("reasoning") or message.get("reasoning_content"):
-        sendable["reasoning"] = sendable["reasoning_content"] = reasoning
-    return sendable
+    return sendable | reasoning_fields(message)
 
 
 def _has_other_command(call: dict[str, Any]) -> bool:

@@ -18,6 +18,12 @@ _CHANNEL = re.compile(r"<\|channel\|>\s*(\w*)")
 _LONGEST_MARKER = 64
 
 
+def reasoning_fields(message: Message) -> Message:
+    """Its reasoning, if any, under both names: vLLM renamed the field, and ignores the other."""
+    reasoning = message.get("reasoning") or message.get("reasoning_content")
+    return {"reasoning": reasoning, "reasoning_content": reasoning} if reasoning else {}
+
+
 class Boundary(Protocol):
     def find(self, pieces: Sequence[str], searched: int = 0) -> int | None:
         """How many tokens are reasoning, or None while it has not ended.

@@ -3,6 +3,7 @@
 from typing import Any
 
 from agentttc.actions import Message
+from agentttc.actions.reasoning import reasoning_fields
 from agentttc.engines.base import ChatResponse, Finish
 from agentttc.errors import ServerUnavailableError
 
@@ -66,9 +67,7 @@ class ChatStream:
 
 def tidy_message(fields: dict[str, Any]) -> Message:
     """An assistant message with no empty fields, and its reasoning under both names in use."""
-    message = {"role": "assistant", "content": fields.get("content")}
-    if reasoning := fields.get("reasoning") or fields.get("reasoning_content"):
-        message |= {"reasoning": reasoning, "reasoning_content": reasoning}
+    message = {"role": "assistant", "content": fields.get("content")} | reasoning_fields(fields)
     return message | {name: fields[name] for name in ("tool_calls", "refusal") if fields.get(name)}
 
 

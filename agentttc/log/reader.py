@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from agentttc.engines.base import ChatRequest
 from agentttc.errors import LogError
 from agentttc.log.records import VERSION, StepRecord
+from agentttc.problems import problem_text
 
 logger = logging.getLogger(__name__)
 
@@ -73,9 +74,8 @@ def _parse(line: bytes, place: str) -> StepRecord | None:
         if problem["type"] == "json_invalid" and _OPENING.startswith(line[: len(_OPENING)]):
             logger.warning("%s was cut off as it was written, and is skipped", place)
             return None
-        field = ".".join(map(str, problem["loc"]))
         raise LogError(
-            f"{place} is not a selection record ({field and field + ': '}{problem['msg']}); "
+            f"{place} is not a selection record ({problem_text(problem)}); "
             "give the file that ttc.log names"
         ) from None
     _check_version(record.version, place)

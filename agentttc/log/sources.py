@@ -2,10 +2,8 @@
 
 from pathlib import Path
 
-from agentttc.config import default_log
+from agentttc.config import LOG_FILE, default_log
 from agentttc.errors import LogError
-
-_LOG_NAME = "selections.jsonl"
 
 
 def or_default(path: Path | None) -> Path:
@@ -22,6 +20,6 @@ def or_default(path: Path | None) -> Path:
 def logs_in(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    if logs := sorted(path.rglob(_LOG_NAME)):
+    if logs := sorted(path.rglob(LOG_FILE)):
         return logs
-    raise LogError(f"{path} holds no {_LOG_NAME}; give a run's folder, or the file ttc.log names")
+    raise LogError(f"{path} holds no {LOG_FILE}; give a run's folder, or the file ttc.log names")

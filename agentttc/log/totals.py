@@ -1,8 +1,9 @@
 """What an episode's steps add up to."""
 
 from collections.abc import Mapping
+from typing import Any
 
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel, Field
 
 from agentttc.log.records import StepRecord
 
@@ -21,30 +22,40 @@ class EvidenceTotals(BaseModel):
         self.why = self.why or other.why
 
 
-class Totals(BaseModel):
+def _once_named(former: str, name: str) -> Any:
+    """Trajectories of the first release hold some counters under other names."""
+    return Field(default=0, validation_alias=AliasChoices(name, former))
+
+
+class Counters(BaseModel):
+    """What the viewer, a trajectory and a run's report all count."""
+
     steps: int = 0
-    unparsable: int = 0
-    critical: int = 0
-    fanouts: int = 0
-    # Fan-outs that a sibling won, that a limit cut short, and that failed.
-    replaced: int = 0
-    cut: int = 0
-    fallbacks: int = 0
     prompt_tokens: int = 0
+    decoded_tokens: int = 0  # The losers' too.
+    unparsable_drafts: int = _once_named("unparsable", "unparsable_drafts")
+    fan_outs: int = _once_named("fanouts", "fan_outs")
+    # Fan-outs that a sibling won, that a limit cut short, and that failed.
+    drafts_replaced: int = _once_named("replaced", "drafts_replaced")
+    cut_short: int = _once_named("cut", "cut_short")
+    fallen_back: int = _once_named("fallbacks", "fallen_back")
+    evidence: dict[str, EvidenceTotals] = {}  # By kind.
+
+
+class Totals(Counters):
+    critical: int = 0
     reply_tokens: int = 0
-    decoded_tokens: int = 0
     seconds: float = 0.0
     fanout_seconds: float = 0.0
-    evidence: dict[str, EvidenceTotals] = {}
 
     def add(self, record: StepRecord) -> None:
         self.steps += 1
-        self.unparsable += record.outcome == "unparsable"
+        self.unparsable_drafts += record.outcome == "unparsable"
         self.critical += bool(record.trigger and record.trigger.critical)
-        self.fanouts += record.outcome in ("selected", "fallback")
-        self.replaced += bool(record.pool and record.pool.winner)
-        self.cut += bool(record.pool and record.pool.cut)
-        self.fallbacks += record.outcome == "fallback"
+        self.fan_outs += record.outcome in ("selected", "fallback")
+        self.drafts_replaced += bool(record.pool and record.pool.winner)
+        self.cut_short += bool(record.pool and record.pool.cut)
+        self.fallen_back += record.outcome == "fallback"
         self.prompt_tokens += record.tokens.prompt
         self.reply_tokens += record.tokens.reply
         self.decoded_tokens += record.tokens.decoded

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from agentttc.engines.base import ChatRequest
 from agentttc.errors import InputError
+from agentttc.problems import field_of
 
 # Their results cannot be had for a chosen reply.
 _WANT_MORE_THAN_A_MESSAGE = (
@@ -61,7 +62,7 @@ def check_request(request: Any) -> None:
         _Request.model_validate(request)
     except ValidationError as error:
         problem = error.errors()[0]
-        param = ".".join(map(str, problem["loc"])) or None
+        param = field_of(problem) or None
         reason = problem["msg"]
         if problem["type"] == "model_type":
             reason = "it must be a JSON object"

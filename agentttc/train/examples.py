@@ -12,6 +12,7 @@ from agentttc.actions import Message
 from agentttc.engines.base import ChatRequest
 from agentttc.errors import InputError
 from agentttc.log.reader import read_log, with_requests
+from agentttc.problems import first_problem
 
 Ids = Annotated[list[NonNegativeInt], Field(min_length=1)]
 
@@ -61,8 +62,7 @@ def _parse_pool(line: bytes, place: str) -> Rollouts:
     try:
         pool = _Pool.model_validate_json(line)
     except ValidationError as error:
-        problem = error.errors()[0]
-        reason = ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))
+        reason = first_problem(error)
         raise InputError(
             f"{place} is not a labelled pool ({reason}); docs/training.md has the format"
         ) from None

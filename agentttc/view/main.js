@@ -28,11 +28,11 @@ function totalsCard(totals, more = {}) {
   return card("", figures({
     ...more,
     steps: count(totals.steps),
-    "fan-outs": count(totals.fanouts),
-    "drafts replaced": count(totals.replaced),
-    "cut short": count(totals.cut),
-    "searches failed": count(totals.fallbacks),
-    "no action": count(totals.unparsable),
+    "fan-outs": count(totals.fan_outs),
+    "drafts replaced": count(totals.drafts_replaced),
+    "cut short": count(totals.cut_short),
+    "searches failed": count(totals.fallen_back),
+    "no action": count(totals.unparsable_drafts),
     "tokens decoded": count(totals.decoded_tokens),
     "model time": duration(totals.seconds),
     "added by fan-outs": duration(totals.fanout_seconds),
@@ -45,7 +45,7 @@ function runPage() {
   const clock = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
   const cells = ({ number, name, model, verdict, started, totals }) => [
     link(`#/${number}`, name), graded ? verdict : model, clock.format(started * 1000),
-    ...[totals.steps, totals.fanouts, totals.replaced, totals.decoded_tokens].map(count), duration(totals.seconds),
+    ...[totals.steps, totals.fan_outs, totals.drafts_replaced, totals.decoded_tokens].map(count), duration(totals.seconds),
   ];
   const list = html("div", {}, longTable(headings, run.episodes, cells));
   const oninput = ({ target }) => {

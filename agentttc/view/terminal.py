@@ -24,9 +24,9 @@ def print_run(run: RunView) -> None:
         rows.append((f"all {len(episodes):,}{shown}", *_cells(totals)))
     _print_table(("episode", "steps", "fan-outs", "replaced", "decoded", "seconds"), rows)
     notes = {
-        "Drafts with no action": totals.unparsable,
-        "Searches that a limit cut short": totals.cut,
-        "Searches that failed, so that the draft stood": totals.fallbacks,
+        "Drafts with no action": totals.unparsable_drafts,
+        "Searches that a limit cut short": totals.cut_short,
+        "Searches that failed, so that the draft stood": totals.fallen_back,
     }
     for note, count in notes.items():
         if count:
@@ -64,7 +64,7 @@ def print_step(record: StepRecord) -> None:
 
 
 def _cells(totals: Totals) -> Iterable[str]:
-    counts = (totals.steps, totals.fanouts, totals.replaced, totals.decoded_tokens)
+    counts = (totals.steps, totals.fan_outs, totals.drafts_replaced, totals.decoded_tokens)
     return (*(f"{count:,}" for count in counts), f"{totals.seconds:,.1f}")
 
 

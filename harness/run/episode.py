@@ -9,7 +9,7 @@ from typing import Any
 
 from minisweagent.agents.default import DefaultAgent
 
-from agentttc.config import TTCConfig
+from agentttc.config import LOG_FILE, TTCConfig
 from agentttc.errors import CapabilityError, ContextWindowExceededError, EngineError, SetupError
 from agentttc.harness.containers.images import require_healthy_docker
 from agentttc.harness.machines.workers import Failure
@@ -17,7 +17,7 @@ from agentttc.harness.run.servers import describe_server
 from agentttc.harness.run.setup import Setup
 from agentttc.harness.run.testbed import Assignment, open_workspace
 from agentttc.harness.store.activity import activity_of
-from agentttc.harness.store.folder import LOG_FILE, PATCH_FILE, trajectory_name
+from agentttc.harness.store.folder import PATCH_FILE, trajectory_name
 from agentttc.harness.store.records import EpisodeRecord, EpisodeSeconds
 from agentttc.log.reader import read_log
 from agentttc.secrets import redact

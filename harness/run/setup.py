@@ -18,6 +18,7 @@ from agentttc.adapters.mini import TTCModel, TTCTextModel
 from agentttc.config import TTCConfig, explained, load_config
 from agentttc.errors import ConfigError
 from agentttc.harness.environment import SandboxConfig
+from agentttc.problems import invalid_yaml
 from agentttc.secrets import redact
 
 logger = logging.getLogger(__name__)
@@ -135,9 +136,7 @@ def _read_spec(spec: str) -> dict[str, Any]:
     except (OSError, ValueError):
         raise ConfigError(f"--config {shown} is neither a file nor KEY=VALUE") from None
     except yaml.YAMLError as error:
-        line = f", line {mark.line + 1}," if (mark := getattr(error, "problem_mark", None)) else ""
-        problem = getattr(error, "problem", None) or "save it as UTF-8 text"
-        raise ConfigError(f"--config {shown}{line} is not valid YAML: {problem}") from None
+        raise ConfigError(invalid_yaml(f"--config {shown}", error)) from None
     content = content or {}
     if not isinstance(content, dict) or not all(
         name in _SECTIONS and isinstance(section, dict | None) for name, section in content.items()

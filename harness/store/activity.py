@@ -10,17 +10,7 @@ from agentttc.strategies import Consilience
 
 
 def activity_of(totals: Totals, records: Iterable[StepRecord] = ()) -> Activity:
-    activity = Activity(
-        steps=totals.steps,
-        prompt_tokens=totals.prompt_tokens,
-        decoded_tokens=totals.decoded_tokens,
-        unparsable_drafts=totals.unparsable,
-        fan_outs=totals.fanouts,
-        drafts_replaced=totals.replaced,
-        cut_short=totals.cut,
-        fallen_back=totals.fallbacks,
-        evidence=totals.evidence,
-    )
+    activity = Activity.model_validate(totals.model_dump())
     for record in records:
         if not (pool := record.pool) or record.outcome not in ("selected", "fallback"):
             continue

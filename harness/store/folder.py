@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from agentttc.config import LOG_FILE
 from agentttc.harness.files import write_atomically, write_json
 from agentttc.harness.store.predictions import PREDICTIONS_FILE, as_predictions
 from agentttc.harness.store.records import Block, EpisodeRecord, RunPlan
@@ -12,7 +13,6 @@ PLAN_FILE = "run.json"
 GRADES_FILE = "grades.json"
 _TASKS_FILE = "tasks.json"
 _EPISODE_FILE = "episode.json"
-LOG_FILE = "selections.jsonl"
 PATCH_FILE = "patch.diff"
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from agentttc.harness.files import Stored
-from agentttc.log.totals import EvidenceTotals
+from agentttc.log.totals import Counters
 
 Status = Literal["resolved", "unresolved", "empty_patch", "patch_failed", "timeout", "error"]
 
@@ -26,23 +26,14 @@ class EpisodeSeconds(BaseModel):
     tools: float = 0
 
 
-class Activity(BaseModel):
+class Activity(Counters):
     """What the model and selection did in an episode."""
 
-    steps: int = 0
-    prompt_tokens: int = 0
-    decoded_tokens: int = 0  # The losers' too.
-    unparsable_drafts: int = 0
-    fan_outs: int = 0
     candidates: int = 0
     candidates_scored: int = 0
-    drafts_replaced: int = 0
-    cut_short: int = 0
-    fallen_back: int = 0
     scopes: Counter[str] = Field(default_factory=Counter)
-    scored_lengths: list[int] = []  # The median of each pool.
-    window_lengths: list[int] = []
-    evidence: dict[str, EvidenceTotals] = {}  # By kind.
+    scored_lengths: list[int] = Field(default_factory=list)  # The median of each pool.
+    window_lengths: list[int] = Field(default_factory=list)
 
 
 class EpisodeRecord(Stored):

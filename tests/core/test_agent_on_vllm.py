@@ -60,6 +60,6 @@ def test_a_read_passes_and_the_best_of_32_edits_lands(
     assert (tmp_path / "app.py").read_text() == f"VALUE = {number}\n"
     assert edit.tokens.decoded == sum(len(c.token_ids) for c in candidates)
     assert [m["role"] for m in agent.messages].count("assistant") == 3
-    assert agent.serialize()["info"]["ttc"]["fanouts"] == 1
+    assert agent.serialize()["info"]["ttc"]["fan_outs"] == 1
     if engine == "vllm":
         assert sum(c.finish is None for c in candidates) >= 16  # Most never decode an action.

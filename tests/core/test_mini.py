@@ -162,7 +162,7 @@ def test_a_draft_that_does_not_parse_is_a_format_error(scripted, reply):
         model.query(ASK)
     (message,) = raised.value.messages
     assert message["content"] == message["extra"]["response"]["choices"][0]["finish_reason"]
-    assert (message["extra"]["cost"], model.totals.unparsable) == (0, 1)
+    assert (message["extra"]["cost"], model.totals.unparsable_drafts) == (0, 1)
     assert len(scripted.bodies()) == 1
 
 

@@ -41,7 +41,7 @@ def test_a_run_is_reported_with_its_verdicts_and_counters(run):
 
 def test_a_run_is_viewed(run):
     summary = invoke_json("view", run)
-    assert (summary["episodes"], summary["steps"], summary["fanouts"]) == (3, 9, 2)
+    assert (summary["episodes"], summary["steps"], summary["fan_outs"]) == (3, 9, 2)
     assert Path(summary["page"]).stat().st_size
 
 

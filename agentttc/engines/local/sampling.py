@@ -10,6 +10,7 @@ from torch import Tensor
 
 from agentttc.engines.base import ChatRequest
 from agentttc.errors import RequestRejectedError
+from agentttc.problems import first_problem
 
 # Each would change the reply, so ignoring it would be wrong. With the values that change nothing.
 _UNSUPPORTED: dict[str, tuple[Any, ...]] = {
@@ -62,8 +63,7 @@ class Sampling(BaseModel):
         try:
             return cls.model_validate({"max_tokens": max_tokens} | defaults | given)
         except ValidationError as error:
-            first = error.errors()[0]
-            raise RequestRejectedError(f"{first['loc'][0]}: {first['msg']}") from None
+            raise RequestRejectedError(first_problem(error)) from None
 
     def adjust(self, logits: Tensor, prompt: list[int], replies: Sequence[list[int]]) -> None:
         """Apply the bias and penalties in place, to a row for each reply."""

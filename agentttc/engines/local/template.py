@@ -9,6 +9,7 @@ import orjson
 from jinja2 import TemplateError
 
 from agentttc.actions import Message, text_of
+from agentttc.actions.reasoning import reasoning_fields
 from agentttc.engines.base import ChatRequest
 from agentttc.engines.chat_stream import tidy_message
 from agentttc.errors import RequestRejectedError
@@ -42,9 +43,7 @@ def _for_template(message: Message) -> Message:
     parts = message.get("content")
     if isinstance(parts, list) and any(part.get("type") != "text" for part in parts):
         raise RequestRejectedError("the local engine takes text only. Use vLLM for other content")
-    message = message | {"content": text_of(message)}
-    if message.get("reasoning"):
-        message["reasoning_content"] = message["reasoning"]
+    message = message | {"content": text_of(message)} | reasoning_fields(message)
     if calls := message.pop("tool_calls", None):
         message["tool_calls"] = [call | {"function": _loaded(call["function"])} for call in calls]
     return message
