@@ -27,6 +27,7 @@ from agentttc.actions import Action
 from agentttc.actions.reasoning import Delimited
 from agentttc.engines.base import Readout, Tokens
 from agentttc.engines.server import Endpoint
+from agentttc.harness.report.statistics import paired_difference
 from agentttc.probes.card import Card, Steps
 from agentttc.probes.files import load_probe
 from agentttc.probes.modules import DecodeStep
@@ -36,7 +37,7 @@ from agentttc.strategies.ziprc import RewardThreshold, ZipRC
 from agentttc.train.examples import read_pools
 from agentttc.train.features import gather_examples
 from agentttc.train.jobs import TrainingJob
-from agentttc.train.metrics import auroc, measure
+from agentttc.train.metrics import measure
 from agentttc.trigger import DEFAULT_TRIGGER
 from rig import vllm as rig
 from rig.made_up import random_probe, scored
@@ -104,20 +105,13 @@ def orders_of(replies):
 
 
 def finishing_all(strategy):
-    return SimpleNamespace(search=Vote().search, rank=strategy.rank)
+    """It ranks as `strategy` does, but decodes every candidate whole."""
+    shared = {name: getattr(strategy, name) for name in ("name", "needs", "readout", "rank")}
+    return SimpleNamespace(search=Vote().search, **shared)
 
 
-def interval(statistic, tasks):
-    """The value, and its 95% interval from resampling whole tasks."""
-    rng = random.Random(0)
-    samples = [statistic(rng.choices(tasks, k=len(tasks))) for _ in range(2000)]
-    return [
-        round(float(x), 3) for x in (statistic(tasks), *np.nanquantile(samples, [0.025, 0.975]))
-    ]
-
-
-def shown(figure):
-    return "{:.3f} ({:.3f} to {:.3f})".format(*figure)
+def shown(estimate):
+    return f"{estimate.value:+.3f} ({estimate.low:+.3f} to {estimate.high:+.3f})"
 
 
 @dataclass
@@ -155,32 +149,25 @@ def judge(kind, outcomes):
     scores, (*arms, (_, everything)) = outcomes.scores, outcomes.results.items()
     tasks = sorted(everything)
 
-    def mean(results, value):
-        by_task = {task: np.mean([value(result) for result in results[task]]) for task in tasks}
-        return lambda sample: np.mean([by_task[task] for task in sample])
+    def by_task(results, value):
+        return np.array([np.mean([value(result) for result in results[task]]) for task in tasks])
 
-    def pooled_auroc(sample):
-        return auroc(*zip(*(pair for task in sample for pair in scores[task]), strict=True))
-
-    quality = interval(pooled_auroc, sorted(scores))
-    triples = [(*pair, task) for task, pairs in scores.items() for pair in pairs]
-    within = measure(*zip(*triples, strict=True))
-    drafts = mean(everything, lambda result: result.replies[0].correct)
-    best = mean(everything, lambda result: result.correct)
-    plain_tokens = mean(everything, lambda result: result.decoded)(tasks)
-    rows = [["one sample", shown(interval(drafts, tasks)), "", ""]]
-    rows.append([f"all {N}, same {kind}", shown(interval(best, tasks)), "", 1.0])
-    figures = {}
-    for name, results in arms:
-        own = mean(results, lambda result: result.correct)
-        gap = interval(lambda sample, own=own: own(sample) - best(sample), tasks)
-        share = mean(results, lambda result: result.decoded)(tasks) / plain_tokens
-        figures[name] = {"tokens": round(float(share), 3), "held": quality[1] > 0.5 and gap[2] >= 0}
-        rows.append([name, shown(interval(own, tasks)), shown(gap), share])
-    header = ["", "accuracy", f"less all {N}'s", "token share"]
+    drafts = by_task(everything, lambda result: result.replies[0].correct)
+    whole = by_task(everything, lambda result: result.correct)
+    plain_tokens = by_task(everything, lambda result: result.decoded).sum()
+    rows, figures = [["the draft", drafts.mean(), "", "", ""]], {}
+    for name, results in [(f"all {N}, same {kind}", everything), *arms]:
+        own = by_task(results, lambda result: result.correct)
+        share = by_task(results, lambda result: result.decoded).sum() / plain_tokens
+        gain = paired_difference(own - drafts)
+        figures[name] = {"tokens": round(float(share), 3), "gain": round(gain.value, 3)}
+        rows.append([name, own.mean(), shown(gain), shown(paired_difference(own - whole)), share])
+    header = ["", "correct", "over the draft", f"over all {N}", "token share"]
     print_table(f"{len(tasks)} held-out pools, {ORDERS} orders each", header, rows)
-    print(f"{kind}: held-out AUROC {shown(quality)}; {within}")
-    return quality, figures
+    triples = [(*pair, task) for task, pairs in scores.items() for pair in pairs]
+    quality = measure(*zip(*triples, strict=True))
+    print(f"{kind}, on held-out tasks: {quality}")
+    return quality["auroc"], figures
 
 
 def thought_lengths(seed, count):
@@ -269,7 +256,8 @@ def main():
             scorer, gambits = judge("mlp", replay_pools("mlp", job, examples))
             figures |= {
                 "ziprc_token_share": zips["zip-rc"]["tokens"],
-                "accuracy_held": all(arm["held"] for arm in [zips["zip-rc"], *gambits.values()]),
+                "ziprc_gain_over_draft": zips["zip-rc"]["gain"],
+                "gambit_gain_over_draft": gambits["gambit"]["gain"],
                 "head_auroc": head,
                 "scorer_auroc": scorer,
             }
