@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from agentttc.config import TTCConfig
+import yaml
+
+from agentttc.config import TTCConfig, explained
 from agentttc.errors import ConfigError, InputError
-from agentttc.evidence.settings import NO_EVIDENCE, EvidenceSettings
+from agentttc.evidence.settings import NO_EVIDENCE
 from agentttc.harness.containers.images import LOCAL_PREFIX
 from agentttc.harness.files import list_briefly
 from agentttc.harness.run.setup import Setup
@@ -55,15 +57,13 @@ def extended_plan(folder: RunFolder, experiment: Experiment) -> tuple[RunPlan, l
         wanted = ttc.model_dump(mode="json")
         probes = [card.id for card in cards_of(ttc)]
         arm = plan.arms.setdefault(name, ArmPlan(ttc=wanted, probes=probes))
-        if "evidence" not in arm.ttc and ttc.evidence == EvidenceSettings():
-            # It began under a release that had none, and its episodes must stay alike.
-            ttc = experiment.arms[name] = ttc.model_copy(update={"evidence": NO_EVIDENCE})
-            wanted = ttc.model_dump(mode="json")
-        # Read as settings again, so that one added by a later release takes its default.
-        if changed := _changes(_settings_of(arm).model_dump(mode="json"), wanted):
+        if (stored := _settings_of(name, arm)) != wanted:
             raise ConfigError(
-                f"The arm {name} has changed since it ran in {folder.path}: {changed}. "
-                "Undo that, or give the new settings a file with another name."
+                f"The arm {name} has changed since it ran in {folder.path}: "
+                f"{_changes(stored, wanted)}. Give the new settings a file with another name. "
+                f"Or, to resume the arm, add these to its file; for a preset, make a {name}.yaml "
+                f"that starts with `preset: {name}`:\n\n"
+                + yaml.safe_dump(_to_restore(stored, wanted), sort_keys=False)
             )
         if arm.probes != probes:
             raise ConfigError(
@@ -79,8 +79,21 @@ def extended_plan(folder: RunFolder, experiment: Experiment) -> tuple[RunPlan, l
     return plan, tasks
 
 
-def _settings_of(arm: ArmPlan) -> TTCConfig:
-    return TTCConfig(**{"evidence": NO_EVIDENCE} | arm.ttc)
+def _settings_of(name: str, arm: ArmPlan) -> dict[str, Any]:
+    """A setting that a later release added takes its default, but newer evidence stays off."""
+    evidence = NO_EVIDENCE.model_dump() | arm.ttc.get("evidence", {})
+    with explained(TTCConfig, f"The stored settings of the arm {name}"):
+        return TTCConfig(**arm.ttc | {"evidence": evidence}).model_dump(mode="json")
+
+
+def _to_restore(stored: Any, wanted: Any) -> Any:
+    """The least of `stored` that, put over `wanted`, gives `stored` again."""
+    if not (isinstance(stored, dict) and isinstance(wanted, dict)):
+        return stored
+    if stored.keys() != wanted.keys() or stored.get("name") != wanted.get("name"):
+        return stored
+    differing = (key for key in stored if key == "name" or stored[key] != wanted[key])
+    return {key: _to_restore(stored[key], wanted[key]) for key in differing}
 
 
 def _merged(known: Sequence[Task], given: Sequence[Task]) -> list[Task]:

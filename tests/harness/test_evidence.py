@@ -170,18 +170,3 @@ def test_best_resolves_with_what_the_agent_ran_and_never_sees_the_hidden_tests(
     assert [found for _, found in tried] == ["", ""]
     seen = json.dumps([tried, scripted.bodies()]) + log.read_text()
     assert HIDDEN_TEST not in seen and json.dumps(GOLD)[1:-1] not in seen
-
-
-def test_an_arm_from_before_evidence_resumes_without_it(scripted, toys, tmp_path):
-    scripted.answer = lambda body: Reply(command=SUBMIT if turn_of(body) else FIX)
-    (arm := tmp_path / "old.yaml").write_text("n: 2")
-    arguments = run_arguments(scripted, toys, out := tmp_path / "out", "--arms", arm, "--no-grade")
-    invoke(*arguments, "--slice", ":1")
-    (file,) = (path for path in out.glob("*.json") if '"evidence"' in path.read_text())
-    plan = json.loads(file.read_text())
-    del plan["arms"]["old"]["ttc"]["evidence"]
-    file.write_text(json.dumps(plan))
-
-    invoke(*arguments, "--slice", ":2")
-    (log,) = out.rglob("toy__calc-1/selections.jsonl")
-    assert next(read_log(log)).pool.settings["evidence"]["static"] is False
