@@ -127,9 +127,14 @@ class History:
         return iter(self._actions)
 
     @cached_property
+    def by_message(self) -> list[list[Action]]:
+        """The actions of each message."""
+        parse = self.format.parse
+        return [parse(each) if each.get("role") == "assistant" else [] for each in self.messages]
+
+    @cached_property
     def _actions(self) -> list[Action]:
-        replies = (message for message in self.messages if message.get("role") == "assistant")
-        return [action for reply in replies for action in self.format.parse(reply)]
+        return [action for actions in self.by_message for action in actions]
 
 
 def text_of(message: Message) -> str:

@@ -12,6 +12,7 @@ from agentttc.trigger import names
 from agentttc.trigger.base import Verdict
 from agentttc.trigger.memory import Trace
 from agentttc.trigger.parse import PROGRAMS, TOOLS, Effects, Program, Tool, Write, effects_of
+from agentttc.trigger.parse.tools import look_up
 from agentttc.trigger.project import Project, Ruling
 from agentttc.trigger.tracer import Tracer
 
@@ -70,6 +71,17 @@ class Edits(Settings):
 
     def effects_of(self, action: Action) -> Effects:
         return effects_of(action, *self._tables)
+
+    def trace(self, action: Action) -> Trace:
+        """The files that an action reads and writes, from the project's root. It is cached."""
+        return self._tracer.trace(action)
+
+    def tool_of(self, action: Action) -> Tool:
+        return look_up(self._tables[1], action.tool, action.arguments)
+
+    @property
+    def known_programs(self) -> Mapping[str, Program]:
+        return self._tables[0]
 
     @cached_property
     def _tables(self) -> tuple[Mapping[str, Program], Mapping[str, Tool]]:

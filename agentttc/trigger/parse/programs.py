@@ -165,6 +165,8 @@ def split(program: Program, words: Sequence[str]) -> Arguments:
             name, equals, value = word.partition("=")
             takes_next = name in valued and not equals
             options.setdefault(name, []).append(next(rest, "") if takes_next else value)
+        elif "-n" in valued and word[:1] == "-" and word[1:].isdecimal():  # As in `head -20`.
+            options.setdefault("-n", []).append(word[1:])
         elif word.startswith("-") and word != "-":
             for end, letter in enumerate(word[1:], 2):
                 values = options.setdefault(name := f"-{letter}", [])

@@ -14,7 +14,7 @@ from agentttc.trigger.parse.streams import NOTHING, Stream, join, read_file, sav
 from agentttc.trigger.parse.syntax import text_of
 from agentttc.trigger.parse.words import Expander
 
-_MAX_ITERATIONS = 16
+MAX_ITERATIONS = 16
 _NODE_COST = 8
 _SEQUENCES = frozenset({"list", "negated_command", "redirected_statement"})
 
@@ -71,7 +71,7 @@ class Shell:
             if node.type not in _SEQUENCES:
                 outputs.append(self._statement(node, stdin, redirects))
                 continue
-            parts, own = _without_redirects(node)
+            parts, own = without_redirects(node)
             if not parts:
                 self._deliver(own, Stream(""))
                 continue
@@ -81,7 +81,7 @@ class Shell:
         return join(outputs)
 
     def _statement(self, node: Node, stdin: Stream, redirects: Redirects) -> Stream:
-        parts, own = _without_redirects(node)
+        parts, own = without_redirects(node)
         redirects = [*own, *redirects]
         if node.type == "pipeline":
             for part in parts:
@@ -118,7 +118,7 @@ class Shell:
         name = text_of(node.child_by_field_name("variable"))
         values = self._expander().words(node.children_by_field_name("value"))
         outputs = []
-        for value in values[:_MAX_ITERATIONS] or [UNKNOWN + name]:
+        for value in values[:MAX_ITERATIONS] or [UNKNOWN + name]:
             self.variables[name] = value
             outputs.append(self._each(node.children_by_field_name("body"), stdin))
         return join(outputs)
@@ -174,7 +174,7 @@ def _positional(arguments: Sequence[str]) -> dict[str, str]:
     return named | {"@": " ".join(arguments)} if arguments else {}
 
 
-def _without_redirects(node: Node) -> tuple[list[Node], list[Node]]:
+def without_redirects(node: Node) -> tuple[list[Node], list[Node]]:
     parts: list[Node] = []
     redirects: list[Node] = []
     for child in node.named_children:

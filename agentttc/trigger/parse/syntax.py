@@ -5,6 +5,7 @@ contain a line that starts like their delimiter, and agents type all of these.
 """
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 import tree_sitter_bash
@@ -24,6 +25,7 @@ _IN_CODE = re.compile(
     re.DOTALL,
 )
 _IN_QUOTES = re.compile(r'\\.|\$\(|["$`]', re.DOTALL)
+MAX_CACHED = 1 << 14
 _MAX_DEPTH = 100
 # The grammar's error recovery is quadratic, so a long script is parsed in parts.
 _OPERATORS_IN_PART = 1000
@@ -45,11 +47,19 @@ class Script(NamedTuple):
 
 
 def parse(command: str) -> Script:
+    """The trigger and the evidence read the same candidates in turn, so short ones are kept."""
+    return (_parse if len(command) > MAX_CACHED else _parse_once)(command)
+
+
+def _parse(command: str) -> Script:
     parts, heredocs, closers = _lift(command.replace("\r\n", "\n"))
     parts[-1] += closers
     sources = (part.replace("<<", _SHIFT).encode(errors="replace") for part in parts)
     roots = [Parser(_BASH).parse(source).root_node for source in sources]
     return Script(roots, heredocs, bool(closers) or roots[-1].has_error, closers)
+
+
+_parse_once = lru_cache(maxsize=128)(_parse)
 
 
 def parse_as_it_is(command: str) -> Node:

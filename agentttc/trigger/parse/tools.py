@@ -51,11 +51,11 @@ TOOLS: Mapping[str, Tool] = {
 
 _PATHS = ("path", "file_path", "filePath", "filepath", "target_file", "absolute_path", "filename")
 _MORE_PATHS = ("file", "file_name", "notebook_path", "relative_path")
-_CODE = ("command", "cmd", "commands", "script", "code", "input", "patch", "patchText", "diff")
-_WHOLE = ("content", "file_text", "contents", "text")
-_OLD = ("old_str", "old_string", "oldString", "oldText", "old_text", "search")
-_NEW = ("new_str", "new_string", "newString", "newText", "new_text", "replace", "insert_text")
-_OTHER_TEXT = ("new_source", "code_edit", "diff", *_WHOLE)
+CODE = ("command", "cmd", "commands", "script", "code", "input", "patch", "patchText", "diff")
+WHOLE = ("content", "file_text", "contents", "text")
+OLD = ("old_str", "old_string", "oldString", "oldText", "old_text", "search")
+NEW = ("new_str", "new_string", "newString", "newText", "new_text", "replace", "insert_text")
+_OTHER_TEXT = ("new_source", "code_edit", "diff", *WHOLE)
 _FOLDERS = ("workdir", "cwd", "working_directory", "directory", "dir_path")
 _EDITOR_COMMANDS: dict[str, Role] = {
     "view": "read",
@@ -69,23 +69,30 @@ def look_up(table: Mapping[str, Tool], name: str, arguments: Mapping[str, Any]) 
     name = name.lower()
     if tool := table.get(name) or table.get(name.rpartition(".")[2].rpartition("__")[2]):
         return tool
-    if _string(arguments, *_PATHS):
-        if _string(arguments, "command") in _EDITOR_COMMANDS:
+    if string(arguments, *_PATHS):
+        if string(arguments, "command") in _EDITOR_COMMANDS:
             return TOOLS["editor"]
-        if not arguments.keys().isdisjoint(_OLD):
+        if not arguments.keys().isdisjoint(OLD):
             return TOOLS["edit"]
-    return TOOLS["bash"] if _string(arguments, "command", "cmd") else Tool(does="nothing")
+    return TOOLS["bash"] if string(arguments, "command", "cmd") else Tool(does="nothing")
+
+
+def understand(tool: Tool, arguments: Mapping[str, Any]) -> tuple[Role, str, str, str]:
+    """What this call does, in which folder, to which file, and with what command or code."""
+    does, code = tool.does, string(arguments, tool.text, *CODE)
+    if does == "editor":
+        does = _EDITOR_COMMANDS.get(string(arguments, "command"), "nothing")
+    if does in ("shell", "edit") and is_patch(code):
+        does = "patch"
+    path = string(arguments, tool.path, *_PATHS, *_MORE_PATHS)
+    return does, string(arguments, *_FOLDERS), path, code
 
 
 def call(shell: Shell, tool: Tool, arguments: Mapping[str, Any]) -> None:
-    effects, does = shell.effects, tool.does
-    shell.cwd = shell.path(_string(arguments, *_FOLDERS))
-    path = shell.path(_string(arguments, tool.path, *_PATHS, *_MORE_PATHS))
-    code = _string(arguments, tool.text, *_CODE)
-    if does == "editor":
-        does = _EDITOR_COMMANDS.get(_string(arguments, "command"), "nothing")
-    if does in ("shell", "edit") and is_patch(code):
-        does = "patch"
+    effects = shell.effects
+    does, folder, path, code = understand(tool, arguments)
+    shell.cwd = shell.path(folder)
+    path = shell.path(path)
     match does:
         case "shell" if code:
             effects.command = code
@@ -100,17 +107,17 @@ def call(shell: Shell, tool: Tool, arguments: Mapping[str, Any]) -> None:
         case "read":
             effects.read(path)
         case "write":
-            effects.add(path, "write", content=_string(arguments, tool.text, *_WHOLE))
+            effects.add(path, "write", content=string(arguments, tool.text, *WHOLE))
         case "edit":
             # Some editors change whichever file is open.
             path = path or f"{UNKNOWN}file"
-            effects.add(path, "edit", sum(_lines(tool, edit) for edit in _edits(arguments)))
+            effects.add(path, "edit", sum(_lines(tool, edit) for edit in edits_in(arguments)))
         case "delete":
             effects.add(path, "delete")
 
 
 def _run_list(shell: Shell, tool: Tool, arguments: Mapping[str, Any]) -> None:
-    for name in filter(None, (tool.text, *_CODE)):
+    for name in filter(None, (tool.text, *CODE)):
         if isinstance(words := arguments.get(name), list):
             words = [word for word in words if isinstance(word, str)]
             if name == "commands" or len(words) == 1:
@@ -119,7 +126,7 @@ def _run_list(shell: Shell, tool: Tool, arguments: Mapping[str, Any]) -> None:
                 shell.call(words, NOTHING)
 
 
-def _edits(arguments: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+def edits_in(arguments: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     edits = arguments.get("edits")
     if not isinstance(edits, list):
         return [arguments]
@@ -127,10 +134,10 @@ def _edits(arguments: Mapping[str, Any]) -> list[Mapping[str, Any]]:
 
 
 def _lines(tool: Tool, edit: Mapping[str, Any]) -> int:
-    return changed_lines(_string(edit, *_OLD), _string(edit, tool.text, *_NEW, *_OTHER_TEXT))
+    return changed_lines(string(edit, *OLD), string(edit, tool.text, *NEW, *_OTHER_TEXT))
 
 
-def _string(arguments: Mapping[str, Any], *names: str | None) -> str:
+def string(arguments: Mapping[str, Any], *names: str | None) -> str:
     for name in names:
         if name and isinstance(value := arguments.get(name), str):
             return value
