@@ -1,4 +1,4 @@
-# Starts vLLM, then compares the arms on it. See docs/docker.md.
+# Starts vLLM, then compares the arms on it. See docs/reference/docker.md.
 #   MODEL=openai/gpt-oss-120b docker compose -f docker/compose.yaml up --build
 name: agentttc
 

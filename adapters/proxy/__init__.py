@@ -1,1 +1,1 @@
-"""An OpenAI-compatible server over the step flow. docs/proxy.md describes it."""
+"""An OpenAI-compatible server over the step flow. docs/reference/proxy.md describes it."""

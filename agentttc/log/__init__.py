@@ -1,1 +1,1 @@
-"""The selection log: JSON Lines, one record a step. docs/log.md describes the format."""
+"""The selection log: JSON Lines, one record a step. docs/reference/log.md describes the format."""

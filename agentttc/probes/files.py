@@ -77,7 +77,7 @@ def build(card: Card, weights: Weights) -> Probe | SeqScorer:
     except (KeyError, IndexError, ValueError, RuntimeError):
         raise InputError(
             f"{card.path} does not hold the weights of a probe of kind {card.kind!r}; "
-            "docs/training.md lists the layouts"
+            "docs/reference/training.md lists the layouts"
         ) from None
     return module
 

@@ -64,7 +64,7 @@ def _parse_pool(line: bytes, place: str) -> Rollouts:
     except ValidationError as error:
         reason = first_problem(error)
         raise InputError(
-            f"{place} is not a labelled pool ({reason}); docs/training.md has the format"
+            f"{place} is not a labelled pool ({reason}); docs/reference/training.md has the format"
         ) from None
     if not (pool.prompt_token_ids or pool.messages):
         raise InputError(f"{place} has no prompt; add prompt_token_ids or messages")

@@ -57,7 +57,7 @@ def read_pools(path):
         lines = path.read_text(encoding="utf-8-sig").split("\n")
         return [pool(json.loads(line)) for line in lines if line.strip()]
     except (OSError, ValueError, KeyError, TypeError) as error:
-        sys.exit(f"cannot read pools from {path} ({error!r}); docs/evidence.md has the format")
+        sys.exit(f"cannot read pools from {path} ({error!r}); docs/results.md has the format")
 
 
 class Remembering:
