@@ -86,7 +86,7 @@ def replay_flags():
 
 def install_plugin(folder):
     """Make `folder` hold the package and its entry point, as pip would, for vLLM's own Python."""
-    root = RIG.parents[2]
+    root = RIG.parents[1]
     project = tomllib.loads((root / "pyproject.toml").read_text())["project"]
     ((name, target),) = project["entry-points"]["vllm.general_plugins"].items()
     (folder / "agentttc").symlink_to(root / "agentttc")
