@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
 
 from agentttc.trigger.parse import syntax
 
@@ -11,6 +13,35 @@ _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*+"|(?<!\S)#[^\n]*""", re.DO
 _BARE_CALL = re.compile(r"\w\((?!\s*\))")
 # Within these, brackets and operators follow other rules.
 _OWN_GRAMMAR = re.compile(r"\[\[|\(\(|\$[{('\[]|`")
+_HEREDOC = re.compile(r"""<<-?[ \t]*['"\\]?(\w+)""")
+_SEPARATOR = re.compile(r"&&|;|\n")
+_MAX_STARTS = 32
+
+
+def sound_starts(command: str) -> Iterator[str]:
+    """Parts at the start of a flawed command that bash runs before it meets the flaw."""
+    for end in islice(_stops(command), _MAX_STARTS):
+        start = command[:end].rstrip()
+        if start.endswith(("&&", "|", "\\")) or syntax.parse(start).broken:
+            continue
+        if not shell_flaw(start):
+            yield start
+
+
+def _stops(command: str) -> Iterator[int]:
+    """Bash reads a line at a time, and runs even one whose here-document never ends."""
+    at = 0
+    while (end := command.find("\n", at)) >= 0:
+        for opener in _HEREDOC.finditer(command, at, end):
+            closer = re.compile(rf"(?m)^\t*{opener[1]}\r?$").search(command, end)
+            if not closer:
+                yield from (
+                    each.start() for each in _SEPARATOR.finditer(command, at, opener.start())
+                )
+                return
+            end = closer.end()
+        yield end
+        at = end + 1
 
 
 def shell_flaw(command: str) -> str | None:

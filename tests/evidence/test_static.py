@@ -27,7 +27,13 @@ def flaw(command):
         ("sed -i 's/it's/its/' app.py", "shell syntax"),
         ("if true; then sed -i s/a/b/ app.py", "shell syntax"),
         ("sed -i 's/x/'f(x)'/' app.py", "shell syntax"),
-        (writes(FIXED) + "\n&& pytest", "starts a line"),
+        ("cd src\n&& sed -i s/a/b/ app.py", "starts a line"),
+        ("sed -i s/a/b/ app.py && python -c 'print(1)", "shell syntax"),
+        ("sed -i s/a/b/ app.py &&\npython -c 'print(1)", "shell syntax"),
+        (writes("function f() {\n  return 1;\n", "src/a.js"), "'{' was never closed (line 1)"),
+        (writes("package a\nfunc F() { g(1)) }\n", "pkg/a.go"), "unmatched ')' (line 2)"),
+        (writes('{"a": 1,}\n', "package.json"), "package.json does not parse"),
+        (writes("[project\n", "pyproject.toml"), "pyproject.toml does not parse"),
         ("cat > app.py <<'EOF'\nx = 1", "never reaches EOF"),
         ("cat > app.py <<EOF\nx = 1\nEOF && python app.py", "never reaches EOF"),
         ("cat > app.py <<EOF\nx = 1\n  EOF", "never reaches EOF"),
@@ -51,6 +57,15 @@ def test_broken(command, said):
     "command",
     [
         writes(FIXED),
+        writes(FIXED) + "\n&& pytest",
+        "sed -i s/a/b/ app.py && python -c 'import app; for x in app.X: print(x)'",
+        "sed -i s/a/b/ app.py\npython -c 'print(1)",
+        "sed -i s/a/b/ app.py && python - <<EOF\nprint(1)",
+        "sed -i s/a/b/ app.py\n" + writes("print(\n", "/tmp/t.py") + "\npython /tmp/t.py",
+        writes("class Box[T = int]:\n    pass\n"),
+        writes("{% if cli %}\nimport click\n{% endif %}\n", "src/main.py"),
+        writes('{"a": 1, // Why.\n}\n', "tsconfig.json"),
+        writes("const close = /[(]/;\nconst a = <p>it's :)</p>;\n", "src/a.jsx"),
         "exec 3<>app.py; rm !(a|b)",  # The grammar reads neither.
         writes(FIXED).replace("\n", "\r\n"),
         writes("\ufeff" + FIXED),
@@ -73,6 +88,13 @@ def test_broken(command, said):
 )
 def test_not_surely_broken(command):
     assert flaw(command) is None
+
+
+@pytest.mark.parametrize("check", ["python -c 'print(1'", "python -c 'print(1)"])
+def test_a_broken_call_after_a_sound_edit_is_no_flaw(check):
+    actions = [Action("bash", {"command": each}) for each in ("sed -i s/a/b/ app.py", check)]
+    assert flaw_in(actions, DEFAULT_TRIGGER) is None
+    assert flaw_in(actions[1:], DEFAULT_TRIGGER)
 
 
 def test_an_editor_tool_is_checked_too():

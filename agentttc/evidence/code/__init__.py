@@ -1,5 +1,6 @@
 """Reads a change down to what it means, so that spelling splits no vote."""
 
+from agentttc.evidence.code.files import syntax_flaw
 from agentttc.evidence.code.parsed_file import ParsedFile, must_compile, read
 from agentttc.evidence.code.python_syntax import python_flaw, say
 from agentttc.evidence.code.shape import ChangeShape, shape_of
@@ -14,4 +15,5 @@ __all__ = [
     "say",
     "shape_of",
     "similarities",
+    "syntax_flaw",
 ]

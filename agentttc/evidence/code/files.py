@@ -6,11 +6,13 @@ from collections.abc import Sequence
 
 from agentttc.evidence.code.align import Span
 from agentttc.evidence.code.data import LOADERS, data_flaw, read_data
+from agentttc.evidence.code.grammars import language_of
 from agentttc.evidence.code.hunks import FileReading
 from agentttc.evidence.code.python import read_python
 from agentttc.evidence.code.python_syntax import python_flaw, say
 from agentttc.evidence.code.snippets import code_hunks
 from agentttc.evidence.code.text import PYTHON, decode, suffix_of, text_hunks
+from agentttc.evidence.code.trees import read_tree, tree_flaw
 from agentttc.trigger import names
 
 _TEMPLATE_PATH = re.compile(r"\{\{|\{%|cookiecutter")
@@ -35,13 +37,16 @@ def read_file(path: str, old: bytes, new: bytes, spans: Sequence[Span]) -> FileR
         reading = read_python(old, new, spans)
     elif suffix in LOADERS:
         reading = read_data(path, old, new)
-    if reading and not reading.broken:
+    elif language := language_of(path):
+        reading = read_tree(language, old, new, spans)
+    if reading is None:
+        changed = [s for s in spans if code_hunks(path, decode(old[s.old]), decode(new[s.new]))]
+        return FileReading(list(text_hunks(old, new, changed)))
+    if not reading.broken:
         return reading
-    is_broken = reading and not _is_template(path, decode(new)) and (old or not _is_sample(path))
-    broken = reading.broken if reading and is_broken else ""
-    changed = (s for s in spans if code_hunks(path, decode(old[s.old]), decode(new[s.new])))
-    hunks = list(text_hunks(old, new, spans if reading else list(changed)))
-    return FileReading(hunks, broken=broken)
+    is_excused = _is_sample(path) or _is_template(path, decode(new))
+    hunks = list(text_hunks(old, new, spans))
+    return FileReading(hunks, broken="" if is_excused else reading.broken)
 
 
 def syntax_flaw(path: str, text: str) -> str:
@@ -52,6 +57,8 @@ def syntax_flaw(path: str, text: str) -> str:
         flaw = say(error) if (error := python_flaw(text)) else ""
     elif suffix in LOADERS:
         flaw = data_flaw(path, text)
+    elif language := language_of(path):
+        flaw = tree_flaw(language, text)
     return "" if flaw and (_is_sample(path) or _is_template(path, text)) else flaw
 
 
@@ -81,4 +88,5 @@ def _is_template(path: str, text: str) -> bool:
         return False
     # Code that only renders templates has their tags in its strings.
     bare = _QUOTED.sub("", text)
-    return bool(_TEMPLATE_TAG.search(bare) or _PLACEHOLDER.search(bare))
+    # In a language with braces, `{{ name }}` is ordinary code.
+    return bool(_TEMPLATE_TAG.search(bare) or (not language_of(path) and _PLACEHOLDER.search(bare)))

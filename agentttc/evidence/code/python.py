@@ -1,8 +1,8 @@
-"""Reads a change to a Python file by parsing only the definitions around it."""
+"""Reads a change to a Python file by parsing only the statements around it."""
 
 import re
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from agentttc.evidence.code import python_names
 from agentttc.evidence.code.align import Span, changed_items, merged, whole
 from agentttc.evidence.code.hunks import CodeHunk, FileReading, hunks_between
 from agentttc.evidence.code.python_outline import Outline, Statement
+from agentttc.evidence.code.python_pruning import PrunableSource
 from agentttc.evidence.code.python_syntax import PARSE_ERRORS, python_flaw, say
 from agentttc.evidence.code.text import decode
 
@@ -20,13 +21,15 @@ _CUTS = (
     re.compile(rb"\n(?=%b)" % _TOP_LEVEL),
 )
 _INDENT = re.compile(rb"[ \t]*")
-_OPENER = "if 1:\n"
+_OPENER = b"if 1:\n"
+_STAND_IN = b"def _(): pass\n"
 
 
 class _Passage(NamedTuple):
-    """A span of the file, made to stand alone on either side."""
+    """A part of the file, made to stand alone on either side."""
 
-    span: Span
+    lines_before: int
+    unpruned: bytes
     old: Outline
     new: Outline
 
@@ -36,17 +39,24 @@ def read_python(old: bytes, new: bytes, spans: Sequence[Span]) -> FileReading | 
     for cuts in (*_CUTS, None):
         passages = []
         for span in _widened(old, spans, cuts) if cuts else [whole(old, new)]:
-            if not (before := _old_outline(_alone(old, span.start, span.end))):
+            opener = _OPENER if span.start and old[span.start] in b" \t" else b""
+            closer = _closer(old, span.end)
+            before, after = (opener + text + closer for text in (old[span.old], new[span.new]))
+            if not (prunable := _prunable(before)):
                 break
-            source = _alone(new, span.new_start, span.new_end)
+            pruned = prunable.pruned(after, list(_within(span, spans, len(opener))))
+            lines_before = old.count(b"\n", 0, span.start) - bool(opener)
             try:
-                passages.append(_Passage(span, before, Outline(source)))
+                outlines = _old_outline(pruned[0]), Outline(decode(pruned[1]))
             except PARSE_ERRORS as error:
-                if cuts and not _is_local(error, source, old[: span.start]):
+                if cuts and not _is_local(error, after, old[: span.start]):
                     break
-                flaw = python_flaw(source) if _compiles(old) else None
-                offset = new.count(b"\n", 0, span.new_start) - _is_wrapped(new, span.new_start)
-                return FileReading((), broken=say(flaw, offset)) if flaw else None
+                flaw = python_flaw(decode(after))
+                if not flaw or not _compiles(old):
+                    return None
+                lines_before = new.count(b"\n", 0, span.new_start) - bool(opener)
+                return FileReading((), broken=say(flaw, lines_before))
+            passages.append(_Passage(lines_before, before, *outlines))
         else:
             return _read(passages, old, new)
     return None
@@ -55,30 +65,24 @@ def read_python(old: bytes, new: bytes, spans: Sequence[Span]) -> FileReading | 
 def _read(passages: Sequence[_Passage], old: bytes, new: bytes) -> FileReading:
     hunks: list[CodeHunk] = []
     respelt: list[CodeHunk] = []
-    undefined: set[str] = set()
-    is_suspect = False
+    added: list[Statement] = []
     for passage in passages:
-        found, added = _compare(passage, old)
+        found, statements = _compare(passage)
         hunks += found
-        is_suspect |= any(statement.is_stray for statement in added)
-        new_locals = _new_locals(passage, added)
-        for at, *sides in found:
-            removed, spelt = (python_names.respelt(side, new_locals) for side in sides)
-            respelt.append(CodeHunk(at, removed, spelt))
-        used = python_names.variables_in(statement.spelt for statement in added)
-        used -= python_names.variables_in(line for hunk in found for line in hunk.removed)
-        around = new[: passage.span.new_start], new[passage.span.new_end :]
-        undefined |= python_names.undefined_among(used - {*new_locals}, passage.new.source, *around)
-    flaw = python_flaw(decode(new)) if is_suspect and _compiles(old) else None
-    return FileReading(hunks, respelt, say(flaw) if flaw else "", frozenset(undefined))
+        added += statements
+        in_functions = [each.spelt for each in statements if each.scope.in_function]
+        new_locals = python_names.new_locals(in_functions, passage.unpruned, passage.new.source)
+        respelt += (h._replace(added=python_names.respelt(h.added, new_locals)) for h in found)
+    undefined = python_names.undefined_in(hunks, old, [each.new.source for each in passages])
+    is_suspect = any(statement.is_stray for statement in added) and _compiles(old)
+    flaw = python_flaw(decode(new)) if is_suspect else None
+    return FileReading(hunks, respelt, say(flaw) if flaw else "", undefined)
 
 
-def _compare(passage: _Passage, old: bytes) -> tuple[list[CodeHunk], list[Statement]]:
-    span, before, after = passage
-    offsets = before.line_offsets()
-    origin = span.start - len(_OPENER) * _is_wrapped(old, span.start)
-    # A hunk's place is the statement before it, which the passage always holds.
-    places = [-1, *(origin + offsets[statement.line] for statement in before.statements)]
+def _compare(passage: _Passage) -> tuple[list[CodeHunk], list[Statement]]:
+    lines_before, _, before, after = passage
+    # A hunk's place is the line of the statement before it.
+    places = [0, *(lines_before + statement.line for statement in before.statements)]
     hunks: list[CodeHunk] = []
     added: list[Statement] = []
     for changed in changed_items(before.keys, after.keys):
@@ -88,17 +92,7 @@ def _compare(passage: _Passage, old: bytes) -> tuple[list[CodeHunk], list[Statem
             [statement.spelt for statement in after.statements[changed.new]],
             places[changed.start : changed.end + 1],
         )
-    lines = {line for hunk in hunks for line in hunk.added}
-    return hunks, [statement for statement in added if statement.spelt in lines]
-
-
-def _new_locals(passage: _Passage, added: Sequence[Statement]) -> list[str]:
-    names = python_names.assigned_in(each.spelt for each in added if each.in_function)
-    if not names or "global " in passage.new.source:
-        return []
-    known = {*re.findall(r"\w+", passage.old.source)}
-    known |= python_names.variables_in(each.spelt for each in added if "def " in each.spelt.text)
-    return [name for name in names if name not in known]
+    return hunks, added
 
 
 def _widened(old: bytes, spans: Sequence[Span], pattern: re.Pattern[bytes]) -> list[Span]:
@@ -109,44 +103,48 @@ def _widened(old: bytes, spans: Sequence[Span], pattern: re.Pattern[bytes]) -> l
     return merged(wide)
 
 
-@lru_cache(maxsize=16)
-def _cuts(content: bytes, pattern: re.Pattern[bytes]) -> list[int]:
-    return [0, *(found.end() for found in pattern.finditer(content)), len(content)]
+def _within(outer: Span, spans: Sequence[Span], margin: int) -> Iterator[Span]:
+    """The spans inside another, measured from a margin before its start."""
+    old, new = margin - outer.start, margin - outer.new_start
+    for start, end, new_start, new_end in spans:
+        if outer.start <= start and end <= outer.end:
+            yield Span(start + old, end + old, new_start + new, new_end + new)
 
 
-def _alone(content: bytes, start: int, end: int) -> str:
+def _closer(content: bytes, end: int) -> bytes:
     """A stand-in for what follows ends a decorator or a class's header, and checks indentation."""
-    source = _OPENER * _is_wrapped(content, start) + decode(content[start:end])
-    if end == len(content):
-        return source
     indent = _INDENT.match(content, end)
-    return f"{source}{decode(indent[0]) if indent else ''}def _(): pass\n"
+    return indent[0] + _STAND_IN if indent and end < len(content) else b""
 
 
-def _is_wrapped(content: bytes, start: int) -> bool:
-    return start > 0 and content.startswith((b" ", b"\t"), start)
-
-
-def _is_local(error: Exception, source: str, preceding: bytes) -> bool:
+def _is_local(error: Exception, passage: bytes, preceding: bytes) -> bool:
     """Whether the rest of the file cannot explain an error in a passage that parsed before."""
     if not isinstance(error, SyntaxError) or "triple-quoted" in error.msg:
         return False
     if preceding.count(b'"""') % 2 or preceding.count(b"'''") % 2:
         return False
-    if error.msg.startswith("expected 'except'") and source.endswith(" def _(): pass\n"):
-        return False
-    # An `else`, or a line further left, may belong to a block that opens before the passage.
-    continues = (error.text or "").startswith(("el", "except", "finally"))
-    is_nested = source.startswith((_OPENER + "    ", _OPENER + "\t")) and b"\n  def " in preceding
-    return not (source.startswith(_OPENER) and continues) and not is_nested
+    if error.msg.startswith(("expected 'except'", "unexpected unindent", "unindent does not")):
+        return not passage.startswith(_OPENER) and not passage.endswith(b" " + _STAND_IN)
+    # An `else` may belong to a block that opens before the passage.
+    return not (error.text or "").startswith(("el", "except", "finally"))
+
+
+@lru_cache(maxsize=16)
+def _cuts(content: bytes, pattern: re.Pattern[bytes]) -> list[int]:
+    return [0, *(found.end() for found in pattern.finditer(content)), len(content)]
+
+
+@lru_cache(maxsize=32)
+def _prunable(source: bytes) -> PrunableSource | None:
+    try:
+        return PrunableSource(source)
+    except PARSE_ERRORS:
+        return None
 
 
 @lru_cache(maxsize=64)
-def _old_outline(source: str) -> Outline | None:
-    try:
-        return Outline(source)
-    except PARSE_ERRORS:
-        return None
+def _old_outline(source: bytes) -> Outline:
+    return Outline(decode(source))
 
 
 @lru_cache(maxsize=8)

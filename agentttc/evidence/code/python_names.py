@@ -6,7 +6,7 @@ import re
 import symtable
 from collections.abc import Iterable, Sequence
 
-from agentttc.evidence.code.hunks import CodeLine
+from agentttc.evidence.code.hunks import CodeHunk, CodeLine
 from agentttc.evidence.code.python_syntax import PARSE_ERRORS
 from agentttc.evidence.code.text import STRING
 from agentttc.trigger.parse.python_source import FILENAME
@@ -15,26 +15,30 @@ from agentttc.trigger.parse.python_source import FILENAME
 _VARIABLE = re.compile(rf"[bf]?(?:{STRING})|(?<![.\w])([^\W\d]\w*+)(?!=)")
 _ASSIGNED = re.compile(r"^([\w, ()*]+) = |^for ([\w, ()*]+?) in |^(?:with|except) .* as (\w+):$")
 _ITERATED = re.compile(r" for ([\w, ()*]+?) in ")
+_BOUND = re.compile(r"(?m)^(?:import|from|def) (.*)")
+_SIGNATURE = re.compile(r"def \w+\([^)]*\)")
 _WORD = re.compile(r"\w+")
 _ALWAYS_DEFINED = frozenset(
     {*dir(builtins), *keyword.kwlist, "__file__", "__path__", "__class__", "__builtins__"}
     | {"_", "WindowsError", "PythonFinalizationError", "__annotations__"}
 )
-_DEFINES_ANYTHING = re.compile(rb"import \*|globals\(\)|exec\(")
+_DEFINES_ANYTHING = (b"import *", b"globals()", b"exec(")
 
 
-def assigned_in(lines: Iterable[CodeLine]) -> list[str]:
-    found = (_ASSIGNED.match(line.text) for line in lines)
-    names = (name for each in found if each for name in _WORD.findall(each[each.lastindex or 0]))
-    return list(dict.fromkeys(names))
-
-
-def variables_in(lines: Iterable[CodeLine]) -> set[str]:
-    return {name for line in lines for name in _VARIABLE.findall(line.text) if name}
+def new_locals(lines: Sequence[CodeLine], old: bytes, new: str) -> list[str]:
+    """What new lines of functions assign, and the old text does not know."""
+    if not lines or "global " in new:
+        return []
+    names = [name for name in _assigned_in(lines) if not _mentions(old, name)]
+    # A caller may pass a parameter by name.
+    signatures = "".join(_SIGNATURE.findall(new)).encode() if names else b""
+    return [name for name in names if not _mentions(signatures, name)]
 
 
 def respelt(lines: Sequence[CodeLine], new_locals: Sequence[str]) -> list[CodeLine]:
     """With new locals and comprehensions' variables numbered, and no local just to return it."""
+    if not new_locals and not any(" for " in line.text for line in lines):
+        return list(lines)
     joined: list[CodeLine] = []
     for depth, text in lines:
         name = text.removeprefix("return ")
@@ -48,36 +52,46 @@ def respelt(lines: Sequence[CodeLine], new_locals: Sequence[str]) -> list[CodeLi
     return [CodeLine(depth, _renamed(text, numbers)) for depth, text in joined]
 
 
-def undefined_among(names: set[str], passage: str, before: bytes, after: bytes) -> set[str]:
-    """The globals that a passage uses, which neither it nor the text around it could define."""
-    suspects = {name for name in names - _ALWAYS_DEFINED if not _mentions(name, before, after)}
-    if not suspects:
-        return set()
+def undefined_in(hunks: Sequence[CodeHunk], old: bytes, passages: Sequence[str]) -> frozenset[str]:
+    """Globals that the old file never mentions, and that the new passages use but do not define."""
+    added = [line for hunk in hunks for line in hunk.added]
+    text = "\n".join(line.text for line in added)
+    names = {*_VARIABLE.findall(text)} - _ALWAYS_DEFINED - {"", *_assigned_in(added)}
+    names -= {*_WORD.findall(" ".join(_BOUND.findall(text) + _ITERATED.findall(text)))}
+    if not (suspects := {name for name in names if not _mentions(old, name)}):
+        return frozenset()
     try:
-        tables = [symtable.symtable(passage, FILENAME, "exec")]
+        tables = [symtable.symtable(passage, FILENAME, "exec") for passage in passages]
     except PARSE_ERRORS:
-        return set()
+        return frozenset()
     used, bound = set[str](), set[str]()
     for table in tables:
         tables += table.get_children()
         for name in suspects.intersection(table.get_identifiers()):
             symbol = table.lookup(name)
-            if symbol.is_global():
-                (bound if symbol.is_assigned() or symbol.is_imported() else used).add(name)
-    if used <= bound or _DEFINES_ANYTHING.search(before + passage.encode() + after):
-        return set()
-    return used - bound
+            if symbol.is_assigned() or symbol.is_imported() or symbol.is_parameter():
+                bound.add(name)
+            elif symbol.is_global():
+                used.add(name)
+    if used <= bound or any(mark in old or mark.decode() in text for mark in _DEFINES_ANYTHING):
+        return frozenset()
+    return frozenset(used - bound)
 
 
-def _mentions(name: str, *texts: bytes) -> bool:
+def _assigned_in(lines: Iterable[CodeLine]) -> list[str]:
+    found = (_ASSIGNED.match(line.text) for line in lines)
+    names = (name for each in found if each for name in _WORD.findall(each[each.lastindex or 0]))
+    return list(dict.fromkeys(names))
+
+
+def _mentions(text: bytes, name: str) -> bool:
     word = name.encode()
-    for text in texts:
-        at = text.find(word)
-        while at >= 0:
-            neighbours = text[at - 1 : at], text[at + len(word) : at + len(word) + 1]
-            if not any(each.isalnum() or each == b"_" for each in neighbours):
-                return True
-            at = text.find(word, at + 1)
+    at = text.find(word)
+    while at >= 0:
+        neighbours = text[at - 1 : at], text[at + len(word) : at + len(word) + 1]
+        if not any(each.isalnum() or each == b"_" for each in neighbours):
+            return True
+        at = text.find(word, at + 1)
     return False
 
 

@@ -1,10 +1,10 @@
 """Lists the statements of Python source, and spells out only those that are asked for."""
 
 import ast
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from agentttc.evidence.code.hunks import CodeLine
 from agentttc.trigger.parse.python_source import FILENAME
@@ -16,31 +16,33 @@ _BLOCKS = ("decorator_list", "body", "handlers", "cases", "orelse", "finalbody")
 _CONSUMERS = frozenset({"sum", "min", "max", "sorted", "list", "tuple", "set", "dict", "join"})
 
 
-@dataclass(slots=True)
-class Statement:
-    """A simple statement, or the header of a compound one."""
+class _Scope(NamedTuple):
+    depth: int = 0
+    in_function: bool = False
+    in_loop: bool = False
 
-    node: ast.AST | None
-    depth: int
-    line: int
+
+@dataclass(slots=True, unsafe_hash=True)
+class Statement:
+    """A simple statement, or the header of a compound one. Equal ones are spelt the same."""
+
     # What goes before the node's own text, as the `el` of `elif` does.
     prefix: str
-    in_function: bool
-    in_loop: bool
-    _spelt: CodeLine | None = field(default=None, repr=False)
+    source: tuple[object, ...]
+    node: ast.AST | None = field(compare=False)
+    line: int = field(compare=False)
+    scope: _Scope = field(compare=False)
 
     @property
     def spelt(self) -> CodeLine:
-        if self._spelt is None:
-            self._spelt = CodeLine(self.depth, self.prefix + _spell(self.node))
-        return self._spelt
+        return CodeLine(self.scope.depth, _spell(self))
 
     @property
     def is_stray(self) -> bool:
         """The parser lets these pass, and only the compiler refuses them."""
         if isinstance(self.node, ast.Return):
-            return not self.in_function
-        return isinstance(self.node, ast.Break | ast.Continue) and not self.in_loop
+            return not self.scope.in_function
+        return isinstance(self.node, ast.Break | ast.Continue) and not self.scope.in_loop
 
 
 class Outline:
@@ -49,79 +51,63 @@ class Outline:
     def __init__(self, source: str) -> None:
         self.source = source
         self.statements: list[Statement] = []
-        # One for each statement, and far cheaper than its spelling. Equal keys spell the same.
-        self.keys: list[tuple[object, ...]] = []
         self._lines = source.split("\n")
-        self._block(ast.parse(source, FILENAME).body, 0, False, False)
+        self._block(ast.parse(source, FILENAME).body, _Scope())
+        # One for each statement, and far cheaper to compare than its spelling.
+        self.keys = [(each.scope.depth, each.prefix, each.source) for each in self.statements]
 
-    def line_offsets(self) -> list[int]:
-        """In bytes, by line number."""
-        return [0, 0, *accumulate(len(line) + 1 for line in self.source.encode().split(b"\n"))]
-
-    def _block(self, body: Sequence[ast.AST], depth: int, function: bool, loop: bool) -> None:
+    def _block(self, body: Sequence[Any], scope: _Scope) -> None:
         for node in body:
             kind = type(node)
-            if kind is ast.Pass or (
-                isinstance(node, ast.Expr) and type(node.value) is ast.Constant
-            ):
+            if kind is ast.Pass or (kind is ast.Expr and type(node.value) is ast.Constant):
                 continue
-            if hasattr(node, "body") or kind is ast.Match:
-                self._compound(node, depth, function, loop)
+            if kind is ast.Match or hasattr(node, "body"):
+                self._compound(node, "", scope)
             else:
-                self._add(node, node, node, "", depth, function, loop)
+                self._add(node, "", node, node.end_lineno, scope)
 
-    def _compound(self, node: ast.AST, depth: int, function: bool, loop: bool) -> None:
+    def _compound(self, node: Any, prefix: str, scope: _Scope) -> None:
+        kind = type(node)
         for decorator in getattr(node, "decorator_list", ()):
-            self._add(decorator, decorator, decorator, "@", depth, function, loop)
-        self._header(node, "", depth, function, loop)
-        if isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
-            self._block(node.body, depth + 1, isinstance(node, _FUNCTIONS), False)
+            self._add(decorator, "@", decorator, decorator.end_lineno, scope)
+        body = node.cases if kind is ast.Match else node.body
+        first, inner = (getattr(each, "pattern", each) for each in (node, body[0]))
+        shares_line = self._lines[inner.lineno - 1][: inner.col_offset].strip()
+        self._add(node, prefix, first, inner.lineno - (not shares_line), scope)
+        nested = _Scope(scope.depth + 1, scope.in_function, scope.in_loop)
+        if kind in _FUNCTIONS or kind is ast.ClassDef:
+            self._block(body, _Scope(nested.depth, kind in _FUNCTIONS))
             return
-        body = node.cases if isinstance(node, ast.Match) else getattr(node, "body", ())
-        self._block(body, depth + 1, function, loop or isinstance(node, _LOOPS))
-        while isinstance(node, ast.If) and len(node.orelse) == 1 and type(node.orelse[0]) is ast.If:
-            node = node.orelse[0]
-            self._header(node, "el", depth, function, loop)
-            self._block(node.body, depth + 1, function, loop)
-        self._block(getattr(node, "handlers", ()), depth, function, loop)
+        self._block(body, nested._replace(in_loop=True) if kind in _LOOPS else nested)
+        if kind is ast.If and len(node.orelse) == 1 and type(node.orelse[0]) is ast.If:
+            self._compound(node.orelse[0], "el", scope)
+            return
+        self._block(getattr(node, "handlers", ()), scope)
         for keyword, name in ("else:", "orelse"), ("finally:", "finalbody"):
-            if body := getattr(node, name, ()):
-                self.statements.append(
-                    Statement(None, depth, body[0].lineno, keyword, function, loop)
-                )
-                self.keys.append((depth, keyword))
-                self._block(body, depth + 1, function, loop)
+            if body := getattr(node, name, None):
+                self.statements.append(Statement(keyword, (), None, body[0].lineno, scope))
+                self._block(body, nested)
 
-    def _header(self, node: ast.AST, prefix: str, depth: int, function: bool, loop: bool) -> None:
-        inner = node.cases[0].pattern if isinstance(node, ast.Match) else getattr(node, "body")[0]  # noqa: B009
-        self._add(node, getattr(node, "pattern", node), inner, prefix, depth, function, loop)
-
-    def _add(
-        self,
-        node: ast.AST,
-        first: ast.AST,
-        last: ast.AST,
-        prefix: str,
-        depth: int,
-        function: bool,
-        loop: bool,
-    ) -> None:
-        start: int = first.lineno  # type: ignore[attr-defined]
-        end: int = last.end_lineno if last is node else last.lineno  # type: ignore[attr-defined]
-        self.statements.append(Statement(node, depth, start, prefix, function, loop))
-        self.keys.append((depth, prefix, first.col_offset, *self._lines[start - 1 : end]))  # type: ignore[attr-defined]
+    def _add(self, node: ast.AST, prefix: str, first: Any, last_line: int, scope: _Scope) -> None:
+        line = self._lines[first.lineno - 1]
+        text = line.lstrip()
+        column = first.col_offset - len(line) + len(text)
+        source = (column, text, *self._lines[first.lineno : last_line])
+        self.statements.append(Statement(prefix, source, node, first.lineno, scope))
 
 
-def _spell(node: ast.AST | None) -> str:
-    if node is None:
-        return ""
-    if (hasattr(node, "body") and not isinstance(node, ast.expr)) or isinstance(node, ast.Match):
-        node = copy.copy(node)
-        vars(node).update({name: [] for name in _BLOCKS if hasattr(node, name)})
-    text = ast.unparse(node).strip()
+@lru_cache(maxsize=4096)
+def _spell(statement: Statement) -> str:
+    # The cache keeps the statement, which must not keep a whole function's tree alive.
+    if (node := statement.node) is None:
+        return statement.prefix
+    if not isinstance(node, ast.expr) and any(name in _BLOCKS for name in node._fields):
+        fields = vars(node) | {name: [] for name in _BLOCKS if name in node._fields}
+        node = statement.node = type(node)(**fields)
+    text = ast.unparse(node)
     if "([" in text and " for " in text:
-        text = ast.unparse(_with_generators(node)).strip()
-    return text
+        text = ast.unparse(_with_generators(node))
+    return statement.prefix + text.strip()
 
 
 def _with_generators(node: ast.AST) -> ast.AST:

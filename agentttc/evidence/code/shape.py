@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import pairwise
 
 from agentttc.evidence.code import snippets
@@ -63,12 +64,16 @@ def shape_of(changes: Sequence[Change], fragments: bool = False) -> ChangeShape:
     if fragments:
         shape = _of_snippets([(path, decode(old), decode(new)) for path, old, new in texts], events)
     else:
-        shape = _of_files(texts, events)
+        shape = _of_files(tuple(texts), tuple(events))
     deleted = {c.path for c in changes if c.after is None and (fragments or c.before is not None)}
     return replace(shape, destroyed=shape.destroyed | deleted) if deleted else shape
 
 
-def _of_files(texts: Sequence[tuple[str, bytes, bytes]], events: _Hunks) -> ChangeShape:
+# Samples of one model often make the very same change.
+@lru_cache(maxsize=32)
+def _of_files(
+    texts: tuple[tuple[str, bytes, bytes], ...], events: tuple[tuple[str, CodeHunk], ...]
+) -> ChangeShape:
     hunks, respelt = list(events), list(events)
     comments: _Hunks = []
     parts: _Snippets = []
@@ -150,7 +155,7 @@ def _tokens_and_pairs(lines: Iterable[str]) -> tuple[Counter[str], Counter[tuple
 def _event(path: str, what: str) -> tuple[str, CodeHunk]:
     """Stands for a change that has no lines to read."""
     return path, CodeHunk(
-        -1, (), [CodeLine(-1, f"{what}_{_digest(path.encode(errors='replace'))}")]
+        -1, (), (CodeLine(-1, f"{what}_{_digest(path.encode(errors='replace'))}"),)
     )
 
 

@@ -1,0 +1,99 @@
+"""Whether brackets and strings balance: the one mistake that no macro or new syntax explains."""
+
+import re
+from functools import cache
+
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+
+_COMMENTS = r"//.*|/\*(?s:.*?)\*/"
+_SHORT_STRING = r""""(?:[^"\\\n]|\\(?s:.))*+"|'(?:[^'\\\n]|\\(?s:.))*+'"""
+_LONG_STRING = r""""(?:[^"\\]|\\(?s:.))*+\""""
+_LONG_SINGLE = r"'(?:[^'\\]|\\(?s:.))*+'"
+_REGEX = (
+    r"(?:(?<=[(,=:\[!&|?{;>~\n])|(?<=return)|(?<=when))[ \t]*+"
+    r"/(?![*/])(?:[^/\\\[\n]|\\.|\[(?:[^]\\\n]|\\.)*+\])++/"
+)
+_TEMPLATE = r"`(?:[^`\\$]|\\(?s:.)|\$\{(?:[^{}`]|`[^`]*+`|\{[^{}]*+\})*+\}|\$)*+`"
+_HEREDOC = r"""<<[<~-]?['"]?(?P<tag>[A-Z_]\w*+)['"]?(?P<rest>.*)\n(?s:.*?)(?m:^[ \t]*(?P=tag)\b)"""
+_JAVASCRIPT = (_COMMENTS, _SHORT_STRING, _TEMPLATE, _REGEX)
+_C = (
+    _COMMENTS,
+    r'R"(?P<tag>[^\s()]{0,16})\((?s:.*?)\)(?P=tag)"',
+    r"\b\d[\w.]*+(?:'\w++)++",
+    r"#[ \t]*(?:define|error|warning|pragma)(?:\\\n|/\*(?s:.*?)\*/|.)*+",
+    _SHORT_STRING,
+)
+# What may hold a bracket or a quote that closes nothing.
+_OPAQUE = {
+    **dict.fromkeys(("javascript", "typescript", "tsx"), _JAVASCRIPT),
+    **dict.fromkeys(("c", "cpp"), _C),
+    "go": (_COMMENTS, _SHORT_STRING, r"`[^`]*+`"),
+    "java": (_COMMENTS, r'"""(?:[^\\]|\\(?s:.))*?"""', _SHORT_STRING),
+    "rust": (
+        _COMMENTS,
+        r'\b[bc]?r(?P<tag>#*+)"(?s:.*?)"(?P=tag)',
+        _LONG_STRING,
+        r"'(?:[^'\\]|\\.[^'\n]*+)'|'",
+    ),
+    "ruby": (
+        r"#.*|(?m:^=begin(?s:.*?)^=end|^__END__(?s:.*))|(?<![\w)\]])\?\S(?!\w)|\$['\"`]",
+        r"%[qQwWr]?(?:\([^()]*+\)|\[[^][]*+\]|\{[^{}]*+\})|%[qQwWr](?P<mark>[|!/]).*?(?P=mark)",
+        *(_HEREDOC, _LONG_STRING, _LONG_SINGLE, _TEMPLATE, _REGEX),
+    ),
+    "php": (
+        r"(?:\A|\?>)(?s:.*?)(?:<\?|\Z)|(?://|#(?!\[))(?:(?!\?>).)*+",
+        *(_COMMENTS, _HEREDOC, _LONG_STRING, _LONG_SINGLE),
+    ),
+}
+# Only some branches are compiled, and each may open what another closes.
+_BRANCHES = re.compile(r"#[ \t]*(?:el|if(?!ndef \w+_H\w*\n|def __cplusplus))")
+_UNBALANCED_MACRO = re.compile(r"#[ \t]*define \w+(?:\(.*?\))?\s[^}\n]*\{[^}\\\n]*\n")
+
+
+def imbalance(language: str, old: str, new: str) -> str:
+    """What the new text leaves open or closes twice, if the old one did not."""
+    if language in ("c", "cpp") and _preprocessor_may_balance(old, new):
+        return ""
+    # Plain counts must agree, in case the lexer took a string or a regex for code.
+    if _surplus(old) == _surplus(new) or _first_mistake(language, old):
+        return ""
+    return _first_mistake(language, new)
+
+
+def _preprocessor_may_balance(old: str, new: str) -> bool:
+    if "#if 0" in new or _UNBALANCED_MACRO.search(new):
+        return True
+    return _BRANCHES.findall(old) != _BRANCHES.findall(new)
+
+
+def _surplus(text: str) -> list[int]:
+    brackets = [text.count(opener) - text.count(closer) for opener, closer in _CLOSERS.items()]
+    return brackets + [text.count(quote) % 2 for quote in "\"'`"]
+
+
+def _first_mistake(language: str, text: str) -> str:
+    # The text between JSX tags may hold anything but a brace.
+    is_markup = _OPAQUE[language] is _JAVASCRIPT and ("</" in text or "/>" in text)
+    opened: list[tuple[str, int]] = []
+    for found in _lexer(language).finditer(text):
+        marks = found["code"] or (found["rest"] if "rest" in found.re.groupindex else "") or ""
+        for mark in marks if found["code"] else re.findall(r"[][(){}]", marks):
+            if is_markup and mark not in "{}":
+                continue
+            if mark in _CLOSERS:
+                opened.append((mark, found.start()))
+            elif mark in "\"'`":
+                return _said("unterminated string", text, found.start())
+            elif not opened or _CLOSERS[opened.pop()[0]] != mark:
+                return _said(f"unmatched '{mark}'", text, found.start())
+    return _said(f"'{opened[-1][0]}' was never closed", text, opened[-1][1]) if opened else ""
+
+
+@cache
+def _lexer(language: str) -> re.Pattern[str]:
+    return re.compile("|".join((*_OPAQUE[language], r"""(?P<code>[][(){}"'`])""")))
+
+
+def _said(mistake: str, text: str, at: int) -> str:
+    line = text.count("\n", 0, at) + 1
+    return f"{mistake} (line {line})"
