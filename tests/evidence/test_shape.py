@@ -102,3 +102,32 @@ def test_other_kinds_of_file():
     assert of("a = 1 # one", "x.toml") == of("a=0x1", "x.toml") != of("a=2", "x.toml")
     assert of("int a;\n\n", "x.c") == of("int a; \r\n", "x.c") != of("int a;", "y.c")
     assert of(None, "x.c") != of("", "x.c")
+
+
+def test_equal_docstring_fixes_vote_together():
+    old = 'def add(a, b):\n    """Subtract."""\n    return a + b\n'
+    for of in (lambda new: shape(new, old)), (lambda new: fragment((old, new))):
+        add, again, other = (of(old.replace("Subtract", word)) for word in ("Add", "Add", "Sum"))
+        assert add.cosmetic
+        assert add.id == again.id != other.id
+        fix = old.replace("a + b", "b + a")
+        assert of(fix).id == of(fix.replace("Subtract", "Add") + "# Done.\n").id
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("x = 'a'", "x = 'b'"),
+        ("x = 'a, b'", "x = 'a,b'"),
+        ("x = '#a'", "x = '#b'"),
+        ('x = """\na\n"""', 'x = """\nb\n"""'),
+        ('"""\n  a()\ndef f():\n  """\n', '"""\n  b()\ndef f():\n  """\n'),
+    ],
+)
+def test_a_fragment_does_not_take_code_for_a_comment(old, new):
+    assert not fragment((old, new)).cosmetic
+
+
+def test_only_deleting_its_file_makes_a_fragment_destroy_it():
+    assert not fragment((OLD, "")).destroyed
+    assert shape_of([Change("a.py", None, None)], fragments=True).destroyed == {"a.py"}

@@ -10,7 +10,7 @@ from agentttc.evidence.code.grammars import language_of
 from agentttc.evidence.code.hunks import FileReading
 from agentttc.evidence.code.python import read_python
 from agentttc.evidence.code.python_syntax import python_flaw, say
-from agentttc.evidence.code.snippets import code_hunks
+from agentttc.evidence.code.snippets import is_cosmetic
 from agentttc.evidence.code.text import PYTHON, decode, suffix_of, text_hunks
 from agentttc.evidence.code.trees import read_tree, tree_flaw
 from agentttc.trigger import names
@@ -18,10 +18,10 @@ from agentttc.trigger import names
 _TEMPLATE_PATH = re.compile(r"\{\{|\{%|cookiecutter")
 _TEMPLATE_FOLDER = re.compile(r"(?:^|[/_.-])(?:templates?|tpl|tmpl|skel(?:eton)?s?|scaffolds?)/")
 _TEMPLATE_TAG = re.compile(
-    r"\{%[-+]? *(?:if|for|set|raw|block|include|extends|macro|import|from)\b|<%[=-]? "
-    r"|\{\{-? *cookiecutter"
+    r"\{%[-+]? *(?:if|for|set|raw|block|include|extends|macro|import|from|with|load|end\w+)\b"
+    r"|<%[=-]? |\{\{-? *cookiecutter|\{#.*#\}"
 )
-_PLACEHOLDER = re.compile(r"\{\{-? *[\w.]+(?: *\|[^{}\n]+)? *-?\}\}")
+_PLACEHOLDER = re.compile(r"\{\{-? *\w[^{}\n]*\}\}")
 _QUOTED = re.compile(r'''"""(?s:.*?)"""|\'\'\'(?s:.*?)\'\'\'|"[^"\n]*"|'[^'\n]*\'''')
 _SAMPLE_FOLDER = re.compile(r"(?:^|/)(?:test_?data|_*fixtures?_*)/")
 _DEFINITION = re.compile(
@@ -40,7 +40,9 @@ def read_file(path: str, old: bytes, new: bytes, spans: Sequence[Span]) -> FileR
     elif language := language_of(path):
         reading = read_tree(language, old, new, spans)
     if reading is None:
-        changed = [s for s in spans if code_hunks(path, decode(old[s.old]), decode(new[s.new]))]
+        changed = [
+            s for s in spans if not is_cosmetic(path, decode(old[s.old]), decode(new[s.new]))
+        ]
         return FileReading(list(text_hunks(old, new, changed)))
     if not reading.broken:
         return reading
@@ -84,7 +86,7 @@ def _is_template(path: str, text: str) -> bool:
         return True
     if _TEMPLATE_FOLDER.search(path) and any(mark in text for mark in ("{{", "{%", "$", "%(")):
         return True
-    if not any(mark in text for mark in ("{{", "{%", "<%")):
+    if not any(mark in text for mark in ("{{", "{%", "{#", "<%")):
         return False
     # Code that only renders templates has their tags in its strings.
     bare = _QUOTED.sub("", text)

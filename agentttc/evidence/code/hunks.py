@@ -15,7 +15,7 @@ class CodeLine(NamedTuple):
 
 
 class CodeHunk(NamedTuple):
-    # An offset into the old file that is the same for all changes at this place.
+    # A position in the old file that is the same for all changes at this place.
     at: int
     removed: Sequence[CodeLine]
     added: Sequence[CodeLine]

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -58,7 +59,10 @@ def read_python(old: bytes, new: bytes, spans: Sequence[Span]) -> FileReading | 
                 return FileReading((), broken=say(flaw, lines_before))
             passages.append(_Passage(lines_before, before, *outlines))
         else:
-            return _read(passages, old, new)
+            # `ast.unparse` gives up on some code that parses, such as a very long sum.
+            with suppress(*PARSE_ERRORS):
+                return _read(passages, old, new)
+            break
     return None
 
 
@@ -81,8 +85,7 @@ def _read(passages: Sequence[_Passage], old: bytes, new: bytes) -> FileReading:
 
 def _compare(passage: _Passage) -> tuple[list[CodeHunk], list[Statement]]:
     lines_before, _, before, after = passage
-    # A hunk's place is the line of the statement before it.
-    places = [0, *(lines_before + statement.line for statement in before.statements)]
+    lines = [0, *(lines_before + statement.line for statement in before.statements)]
     hunks: list[CodeHunk] = []
     added: list[Statement] = []
     for changed in changed_items(before.keys, after.keys):
@@ -90,9 +93,10 @@ def _compare(passage: _Passage) -> tuple[list[CodeHunk], list[Statement]]:
         hunks += hunks_between(
             [statement.spelt for statement in before.statements[changed.old]],
             [statement.spelt for statement in after.statements[changed.new]],
-            places[changed.start : changed.end + 1],
+            range(changed.start, changed.end + 1),
         )
-    return hunks, added
+    # The line of the first statement removed, or else of the one before: both are in the passage.
+    return [hunk._replace(at=lines[hunk.at + bool(hunk.removed)]) for hunk in hunks], added
 
 
 def _widened(old: bytes, spans: Sequence[Span], pattern: re.Pattern[bytes]) -> list[Span]:

@@ -5,10 +5,11 @@ import keyword
 import re
 import symtable
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from agentttc.evidence.code.hunks import CodeHunk, CodeLine
 from agentttc.evidence.code.python_syntax import PARSE_ERRORS
-from agentttc.evidence.code.text import STRING
+from agentttc.evidence.code.text import STRING, decode
 from agentttc.trigger.parse.python_source import FILENAME
 
 # All of these read what `ast.unparse` writes, where only a keyword argument touches its `=`.
@@ -18,6 +19,7 @@ _ITERATED = re.compile(r" for ([\w, ()*]+?) in ")
 _BOUND = re.compile(r"(?m)^(?:import|from|def) (.*)")
 _SIGNATURE = re.compile(r"def \w+\([^)]*\)")
 _WORD = re.compile(r"\w+")
+_WORDS_ONLY = re.sub(rb"[^\w\x80-\xff]", b" ", bytes(range(256)))
 _ALWAYS_DEFINED = frozenset(
     {*dir(builtins), *keyword.kwlist, "__file__", "__path__", "__class__", "__builtins__"}
     | {"_", "WindowsError", "PythonFinalizationError", "__annotations__"}
@@ -29,10 +31,10 @@ def new_locals(lines: Sequence[CodeLine], old: bytes, new: str) -> list[str]:
     """What new lines of functions assign, and the old text does not know."""
     if not lines or "global " in new:
         return []
-    names = [name for name in _assigned_in(lines) if not _mentions(old, name)]
+    names = [name for name in _assigned_in(lines) if name not in _words_in(old)]
     # A caller may pass a parameter by name.
-    signatures = "".join(_SIGNATURE.findall(new)).encode() if names else b""
-    return [name for name in names if not _mentions(signatures, name)]
+    parameters = {*_WORD.findall("".join(_SIGNATURE.findall(new)))} if names else set()
+    return [name for name in names if name not in parameters]
 
 
 def respelt(lines: Sequence[CodeLine], new_locals: Sequence[str]) -> list[CodeLine]:
@@ -58,7 +60,7 @@ def undefined_in(hunks: Sequence[CodeHunk], old: bytes, passages: Sequence[str])
     text = "\n".join(line.text for line in added)
     names = {*_VARIABLE.findall(text)} - _ALWAYS_DEFINED - {"", *_assigned_in(added)}
     names -= {*_WORD.findall(" ".join(_BOUND.findall(text) + _ITERATED.findall(text)))}
-    if not (suspects := {name for name in names if not _mentions(old, name)}):
+    if not names or not (suspects := names - _words_in(old)):
         return frozenset()
     try:
         tables = [symtable.symtable(passage, FILENAME, "exec") for passage in passages]
@@ -84,15 +86,9 @@ def _assigned_in(lines: Iterable[CodeLine]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _mentions(text: bytes, name: str) -> bool:
-    word = name.encode()
-    at = text.find(word)
-    while at >= 0:
-        neighbours = text[at - 1 : at], text[at + len(word) : at + len(word) + 1]
-        if not any(each.isalnum() or each == b"_" for each in neighbours):
-            return True
-        at = text.find(word, at + 1)
-    return False
+@lru_cache(maxsize=16)
+def _words_in(content: bytes) -> frozenset[str]:
+    return frozenset(decode(content.translate(_WORDS_ONLY)).split())
 
 
 def _renamed(text: str, numbers: dict[str, str]) -> str:

@@ -102,8 +102,8 @@ def _spell(statement: Statement) -> str:
     if (node := statement.node) is None:
         return statement.prefix
     if not isinstance(node, ast.expr) and any(name in _BLOCKS for name in node._fields):
-        fields = vars(node) | {name: [] for name in _BLOCKS if name in node._fields}
-        node = statement.node = type(node)(**fields)
+        emptied: dict[str, Any] = {name: [] for name in _BLOCKS if name in node._fields}
+        node = statement.node = type(node)(**vars(node) | emptied)
     text = ast.unparse(node)
     if "([" in text and " for " in text:
         text = ast.unparse(_with_generators(node))

@@ -26,7 +26,8 @@ class PrunableSource:
             (bisect_left(self._offsets, span.start) + 1, bisect_left(self._offsets, span.end))
             for span in spans
         ]
-        old_parts, new_parts = [], []
+        old_parts: list[bytes] = []
+        new_parts: list[bytes] = []
         copied = new_copied = 0
         for first, last in sorted(self._far(self._tree.body, touched)):
             start, end = self._offsets[first - 1], self._offsets[last]

@@ -116,7 +116,7 @@ def _of_snippets(parts: _Snippets, events: _Hunks) -> ChangeShape:
             hunks.append(_event(path, _digest(new.encode())))
         else:
             hunks += ((path, hunk) for hunk in snippets.code_hunks(path, old, new))
-    cosmetic = not hunks
+    cosmetic = not hunks and not any(snippets.respaces_a_string(*part) for part in parts)
     hunks = (
         hunks
         or [(part[0], hunk) for part in parts for hunk in snippets.word_hunks(*part)]

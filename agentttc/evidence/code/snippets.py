@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from agentttc.evidence.code.align import changed_items, trimmed, whole
 from agentttc.evidence.code.hunks import CodeHunk, CodeLine
-from agentttc.evidence.code.text import PYTHON, is_free_form, suffix_of, without_comments
+from agentttc.evidence.code.text import PYTHON, STRING, is_free_form, suffix_of, without_comments
 
 # A line break is a token too, and holds the next line's indentation.
 _TOKEN = re.compile(r"\w+|\S|\n[ \t]*+(?=\S)")
 _FREE_FORM_TOKEN = re.compile(r"\w+|\S|\n(?=[ \t]*+\S)")
+_STRING = re.compile(STRING)
 _EITHER_QUOTE = (*PYTHON, ".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx")
 
 
@@ -21,6 +22,19 @@ def code_hunks(path: str, old: str, new: str) -> list[CodeHunk]:
     if is_free_form(path) and _on_one_line(before) == _on_one_line(after):
         return []
     return list(_hunks(before, after))
+
+
+def respaces_a_string(path: str, old: str, new: str) -> bool:
+    """Tokens hold no spaces, yet those between quotes are no layout."""
+    before, after = (
+        [string[1:-1] for string in _STRING.findall(without_comments(path, text))]
+        for text in (old, new)
+    )
+    return before != after
+
+
+def is_cosmetic(path: str, old: str, new: str) -> bool:
+    return not code_hunks(path, old, new) and not respaces_a_string(path, old, new)
 
 
 def word_hunks(path: str, old: str, new: str) -> list[CodeHunk]:

@@ -17,15 +17,13 @@ _SLASHES = re.compile(
     rf"({STRING}|`[^`]*`|://|\\.|//go:.*)|//.*|/\*(?s:.*?)(?:\*/|\Z)"
     r"|(?m:^[ \t]+\*(?:/|$| [^;\n]*$))"
 )
-_TRIPLE = r'''"""(?s:.*?)"""|\'\'\'(?s:.*?)\'\'\''''
 # A snippet may start inside a docstring, so that its closing quotes look like opening ones.
-_DOCSTRING = (
-    r"""(?:(?<=:)\s*\n|\A\s*?)[ \t]*r?(?P<q>\"""|''')"""
-    r"(?:(?!(?P=q)|\n\s*(?:def|class) )(?s:.))*+(?P=q)(?=[ \t]*(?:\n|\Z))"
+_TRIPLE = "|".join(
+    rf"{quotes}(?:(?!{quotes}|\n[ \t]*+(?:async def|def|class) \w+[(:])(?s:.))*+{quotes}"
+    for quotes in ('"""', "'''")
 )
-_PYTHON_COMMENTS = re.compile(
-    rf"(?!{_DOCSTRING.replace('q', 'p')})({_TRIPLE}|{STRING})|#.*|{_DOCSTRING}"
-)
+_DOCSTRING = rf"(?:(?<=:)[ \t]*+\n|\A)\s*+r?(?:{_TRIPLE})(?=[ \t]*+(?:\n|\Z))"
+_PYTHON_COMMENTS = re.compile(rf"{_DOCSTRING}|({_TRIPLE}|{STRING})|#.*")
 _BRACED = (
     ".js .jsx .mjs .cjs .ts .tsx .mts .cts .go .rs .java .c .h .cc .cpp .cxx .hh .hpp .hxx .php"
     " .cs .kt .scala .swift"

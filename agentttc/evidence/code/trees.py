@@ -6,9 +6,9 @@ from functools import lru_cache
 from tree_sitter import Node, Tree
 
 from agentttc.evidence.code.align import Span, merged
-from agentttc.evidence.code.brackets import imbalance
 from agentttc.evidence.code.grammars import parser_for
 from agentttc.evidence.code.hunks import CodeHunk, CodeLine, FileReading, hunks_between
+from agentttc.evidence.code.mistakes import plain_mistake
 from agentttc.evidence.code.text import decode
 
 # The nodes whose children are statements or members, in any of the grammars.
@@ -35,13 +35,13 @@ def read_tree(language: str, old: bytes, new: bytes, spans: Sequence[Span]) -> F
         places.append(span.end + len(following) - len(following.lstrip()))
         hunks += hunks_between(removed, added, places)
     is_suspect = roots[1].has_error and not roots[0].has_error
-    broken = imbalance(language, decode(old), decode(new)) if is_suspect else ""
+    broken = plain_mistake(language, decode(old), decode(new)) if is_suspect else ""
     return FileReading(hunks, broken=broken)
 
 
 def tree_flaw(language: str, text: str) -> str:
     """Grammars stumble on valid code, so an error counts only beside a mistake that we can name."""
-    flaw = imbalance(language, "", text)
+    flaw = plain_mistake(language, "", text)
     source = text.encode(errors="replace")
     return flaw if flaw and parser_for(language).parse(source).root_node.has_error else ""
 
@@ -66,7 +66,7 @@ def _point_after(row: int, text: bytes) -> tuple[int, int]:
 
 def _widened(roots: Sequence[Node], spans: Sequence[Span], size: int, new_size: int) -> list[Span]:
     """To whole statements, so that it does not matter where a line was wrapped."""
-    wide = []
+    wide: list[Span] = []
     for number, span in enumerate(spans):
         starts = list(zip(roots, (span.start, span.new_start), strict=True))
         ends = list(zip(roots, (span.end, span.new_end), strict=True))

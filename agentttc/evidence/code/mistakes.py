@@ -1,11 +1,11 @@
-"""Whether brackets and strings balance: the one mistake that no macro or new syntax explains."""
+"""The mistakes that no macro or new syntax explains: open brackets, strings and operators."""
 
 import re
 from functools import cache
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
-_COMMENTS = r"//.*|/\*(?s:.*?)\*/"
+_COMMENTS = r"//.*|/\*(?s:.*?)(?:\*/|\Z)"
 _SHORT_STRING = r""""(?:[^"\\\n]|\\(?s:.))*+"|'(?:[^'\\\n]|\\(?s:.))*+'"""
 _LONG_STRING = r""""(?:[^"\\]|\\(?s:.))*+\""""
 _LONG_SINGLE = r"'(?:[^'\\]|\\(?s:.))*+'"
@@ -14,7 +14,10 @@ _REGEX = (
     r"/(?![*/])(?:[^/\\\[\n]|\\.|\[(?:[^]\\\n]|\\.)*+\])++/"
 )
 _TEMPLATE = r"`(?:[^`\\$]|\\(?s:.)|\$\{(?:[^{}`]|`[^`]*+`|\{[^{}]*+\})*+\}|\$)*+`"
-_HEREDOC = r"""<<[<~-]?['"]?(?P<tag>[A-Z_]\w*+)['"]?(?P<rest>.*)\n(?s:.*?)(?m:^[ \t]*(?P=tag)\b)"""
+_HEREDOC = (
+    r"""<<[<~-]?['"]?(?P<tag>[A-Z_]\w*+)['"]?(?P<rest>.*)\n"""
+    r"(?s:.*?)(?:(?m:^[ \t]*(?P=tag)\b)|(?P<unended>\Z))"
+)
 _JAVASCRIPT = (_COMMENTS, _SHORT_STRING, _TEMPLATE, _REGEX)
 _C = (
     _COMMENTS,
@@ -48,10 +51,30 @@ _OPAQUE = {
 # Only some branches are compiled, and each may open what another closes.
 _BRANCHES = re.compile(r"#[ \t]*(?:el|if(?!ndef \w+_H\w*\n|def __cplusplus))")
 _UNBALANCED_MACRO = re.compile(r"#[ \t]*define \w+(?:\(.*?\))?\s[^}\n]*\{[^}\\\n]*\n")
+_DANGLING = re.compile(r" ([-+/=]|[=!]=|&&|\|\|)\s*+[;}]")
+# In these, an operator may end a name or a type: `def +;`, `T: Eq + ;`, `using A::operator =;`.
+_ENDS_WITH_OPERATORS = ("ruby", "rust", "cpp")
 
 
-def imbalance(language: str, old: str, new: str) -> str:
-    """What the new text leaves open or closes twice, if the old one did not."""
+def plain_mistake(language: str, old: str, new: str) -> str:
+    """One that the new text makes, and the old one did not."""
+    return _imbalance(language, old, new) or _dangling_operator(language, old, new)
+
+
+def _dangling_operator(language: str, old: str, new: str) -> str:
+    if language in _ENDS_WITH_OPERATORS or _is_markup(language, new) or "#if" in new:
+        return ""
+    if len(_DANGLING.findall(new)) <= len(_DANGLING.findall(old)):
+        return ""
+    # A comment or a string leaves a stand-in, and its line breaks.
+    code = _lexer(language).sub(
+        lambda found: found["code"] or "_" + "\n" * found[0].count("\n"), new
+    )
+    found = _DANGLING.search(code)
+    return _said(f"nothing follows '{found[1]}'", code, found.start()) if found else ""
+
+
+def _imbalance(language: str, old: str, new: str) -> str:
     if language in ("c", "cpp") and _preprocessor_may_balance(old, new):
         return ""
     # Plain counts must agree, in case the lexer took a string or a regex for code.
@@ -72,10 +95,11 @@ def _surplus(text: str) -> list[int]:
 
 
 def _first_mistake(language: str, text: str) -> str:
-    # The text between JSX tags may hold anything but a brace.
-    is_markup = _OPAQUE[language] is _JAVASCRIPT and ("</" in text or "/>" in text)
+    is_markup = _is_markup(language, text)
     opened: list[tuple[str, int]] = []
     for found in _lexer(language).finditer(text):
+        if found.lastgroup == "unended":  # It may be a shift, and no here-document.
+            return ""
         marks = found["code"] or (found["rest"] if "rest" in found.re.groupindex else "") or ""
         for mark in marks if found["code"] else re.findall(r"[][(){}]", marks):
             if is_markup and mark not in "{}":
@@ -87,6 +111,11 @@ def _first_mistake(language: str, text: str) -> str:
             elif not opened or _CLOSERS[opened.pop()[0]] != mark:
                 return _said(f"unmatched '{mark}'", text, found.start())
     return _said(f"'{opened[-1][0]}' was never closed", text, opened[-1][1]) if opened else ""
+
+
+def _is_markup(language: str, text: str) -> bool:
+    """The text between JSX tags may hold anything but a brace."""
+    return _OPAQUE[language] is _JAVASCRIPT and ("</" in text or "/>" in text)
 
 
 @cache
