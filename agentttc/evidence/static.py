@@ -70,6 +70,8 @@ class _ReplyChecks:
             # Any other file may be a fragment to splice in.
             if not (is_edited or path in scripts) or path in mended:
                 continue
+            if self._only_tests_the_edit(path):
+                continue
             if _depends_on_shell(text, effects) or not (flaw := syntax_flaw(path, text)):
                 continue
             if path.endswith(".py"):
@@ -77,6 +79,10 @@ class _ReplyChecks:
                     yield _python_flaw(path, text)
             elif is_edited and not _is_expanded(text, effects):
                 yield f"{path} does not parse: {flaw}"
+
+    def _only_tests_the_edit(self, path: str) -> bool:
+        is_test = names.is_test(names.relative(path, self._trigger.roots))
+        return is_test and not all(map(names.is_test, self._edited))
 
     def _is_the_edit(self, script: str) -> bool:
         """Whether a Python script writes a file that the reply edits, or nothing else does."""

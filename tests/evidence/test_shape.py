@@ -131,3 +131,10 @@ def test_a_fragment_does_not_take_code_for_a_comment(old, new):
 def test_only_deleting_its_file_makes_a_fragment_destroy_it():
     assert not fragment((OLD, "")).destroyed
     assert shape_of([Change("a.py", None, None)], fragments=True).destroyed == {"a.py"}
+
+
+def test_a_deletion_still_counts_beside_fragments():
+    edit, deletion = Change("a.py", OLD.encode(), NEW.encode()), Change("b.py", b"b = 1", None)
+    matrix = similarities([shape_of([edit], True), shape_of([edit, deletion]), shape_of([edit])])
+    assert matrix[0, 2] == 1
+    assert 0 < matrix[0, 1] < matrix[1, 0] < 1

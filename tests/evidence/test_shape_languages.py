@@ -91,6 +91,7 @@ def test_so_does_a_lost_operand(path):
         ("a.js", "import defer * as a from 'a';\nconst b = 'c = ;';\n"),
         ("a.rs", "gen fn f<'a>() { let c = '{'; let s = r#\"\"(\"#; yield become c; }\n"),
         ("a.rb", "text = <<~END\n  it's (\nEND\nwords = %w[a ( b]\n"),
+        ("a.rb", "def f(a) = a\ndef g = puts <<~A\n  if only\nA\nf 1 \\\n  if g\n"),
         ("a.php", "<p>it's (<?php if ($a) { ?> b <?php } ?>\n"),
     ],
 )

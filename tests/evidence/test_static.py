@@ -62,6 +62,7 @@ def test_broken(command, said):
         "sed -i s/a/b/ app.py\npython -c 'print(1)",
         "sed -i s/a/b/ app.py && python - <<EOF\nprint(1)",
         "sed -i s/a/b/ app.py\n" + writes("print(\n", "/tmp/t.py") + "\npython /tmp/t.py",
+        "sed -i s/a/b/ app.py\n" + writes("def test(:\n", "tests/test_app.py") + "\npytest",
         writes("class Box[T = int]:\n    pass\n"),
         writes("{% if cli %}\nimport click\n{% endif %}\n", "src/main.py"),
         writes('{"a": 1, // Why.\n}\n', "tsconfig.json"),
@@ -95,6 +96,19 @@ def test_a_broken_call_after_a_sound_edit_is_no_flaw(check):
     actions = [Action("bash", {"command": each}) for each in ("sed -i s/a/b/ app.py", check)]
     assert flaw_in(actions, DEFAULT_TRIGGER) is None
     assert flaw_in(actions[1:], DEFAULT_TRIGGER)
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "said"),
+    [
+        ("src/a.go", "package a\nfunc f() {\n", "'{' was never closed (line 2)"),
+        ("src/a.ts", "const a = 'b;\n", "unterminated string (line 1)"),
+        ("lib/a.rb", "class A\n  def f\n    1\nend\n", "lacks its 'end'"),
+        ("tests/test_app.py", "def test(:\n", "does not compile"),
+    ],
+)
+def test_a_whole_file_must_parse(path, text, said):
+    assert said in flaw(writes(text, path))
 
 
 def test_an_editor_tool_is_checked_too():

@@ -52,13 +52,29 @@ _OPAQUE = {
 _BRANCHES = re.compile(r"#[ \t]*(?:el|if(?!ndef \w+_H\w*\n|def __cplusplus))")
 _UNBALANCED_MACRO = re.compile(r"#[ \t]*define \w+(?:\(.*?\))?\s[^}\n]*\{[^}\\\n]*\n")
 _DANGLING = re.compile(r" ([-+/=]|[=!]=|&&|\|\|)\s*+[;}]")
+_RUBY_OPENER = re.compile(
+    r"(?m)(?<!\\\n)^[ \t]*+(?:(?:class|module|if|unless|case|while|until) |def [^=\n]*+$|begin$"
+    r"|.* do(?: \|[^|\n]*+\|)?$)"
+)
 # In these, an operator may end a name or a type: `def +;`, `T: Eq + ;`, `using A::operator =;`.
 _ENDS_WITH_OPERATORS = ("ruby", "rust", "cpp")
 
 
 def plain_mistake(language: str, old: str, new: str) -> str:
     """One that the new text makes, and the old one did not."""
+    if language == "ruby" and _lacks_an_end(new) and not _lacks_an_end(old):
+        return "a block lacks its 'end'"
     return _imbalance(language, old, new) or _dangling_operator(language, old, new)
+
+
+def _lacks_an_end(ruby: str) -> bool:
+    """Counts only the sure openers, against every word that might be a closer."""
+    return len(_RUBY_OPENER.findall(_bare_code("ruby", ruby))) > len(re.findall(r"\bend\b", ruby))
+
+
+def _bare_code(language: str, text: str) -> str:
+    """A comment or a string leaves a stand-in, and its line breaks."""
+    return _lexer(language).sub(lambda hit: hit["code"] or "_" + "\n" * hit[0].count("\n"), text)
 
 
 def _dangling_operator(language: str, old: str, new: str) -> str:
@@ -66,10 +82,7 @@ def _dangling_operator(language: str, old: str, new: str) -> str:
         return ""
     if len(_DANGLING.findall(new)) <= len(_DANGLING.findall(old)):
         return ""
-    # A comment or a string leaves a stand-in, and its line breaks.
-    code = _lexer(language).sub(
-        lambda found: found["code"] or "_" + "\n" * found[0].count("\n"), new
-    )
+    code = _bare_code(language, new)
     found = _DANGLING.search(code)
     return _said(f"nothing follows '{found[1]}'", code, found.start()) if found else ""
 

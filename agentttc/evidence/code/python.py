@@ -48,7 +48,7 @@ def read_python(old: bytes, new: bytes, spans: Sequence[Span]) -> FileReading | 
             pruned = prunable.pruned(after, list(_within(span, spans, len(opener))))
             lines_before = old.count(b"\n", 0, span.start) - bool(opener)
             try:
-                outlines = _old_outline(pruned[0]), Outline(decode(pruned[1]))
+                outlines = _outline(pruned[0]), _outline(pruned[1])
             except PARSE_ERRORS as error:
                 if cuts and not _is_local(error, after, old[: span.start]):
                     break
@@ -146,8 +146,8 @@ def _prunable(source: bytes) -> PrunableSource | None:
         return None
 
 
-@lru_cache(maxsize=64)
-def _old_outline(source: bytes) -> Outline:
+@lru_cache(maxsize=128)
+def _outline(source: bytes) -> Outline:
     return Outline(decode(source))
 
 

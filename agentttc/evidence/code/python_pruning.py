@@ -11,12 +11,27 @@ from agentttc.trigger.parse.python_source import FILENAME
 _BLOCKS = ("body", "orelse", "finalbody")
 
 
+class _Block:
+    """Statements and the lines that they span, worked out once for all candidates."""
+
+    def __init__(self, body: Sequence[ast.stmt]) -> None:
+        self.body = body
+        self.starts = [_first_line(node) for node in body]
+        self.ends = [node.end_lineno or node.lineno for node in body]
+        self._inner: dict[int, list[_Block]] = {}
+
+    def inside(self, number: int) -> list["_Block"]:
+        if number not in self._inner:
+            self._inner[number] = [_Block(body) for body in _blocks(self.body[number])]
+        return self._inner[number]
+
+
 class PrunableSource:
     """Raises what `ast.parse` does."""
 
     def __init__(self, source: bytes) -> None:
         self._source = source
-        self._tree = ast.parse(source.decode(errors="replace"), FILENAME)
+        self._top = _Block(ast.parse(source.decode(errors="replace"), FILENAME).body)
         # The offset of each line, from the first.
         self._offsets = [0, *accumulate(map(len, source.splitlines(keepends=True)))]
 
@@ -29,7 +44,7 @@ class PrunableSource:
         old_parts: list[bytes] = []
         new_parts: list[bytes] = []
         copied = new_copied = 0
-        for first, last in sorted(self._far(self._tree.body, touched)):
+        for first, last in sorted(self._far(self._top, touched)):
             start, end = self._offsets[first - 1], self._offsets[last]
             shift = next((s.new_end - s.end for s in reversed(spans) if s.end <= start), 0)
             line = self._source[start : self._offsets[first]]
@@ -39,12 +54,9 @@ class PrunableSource:
             copied, new_copied = end, end + shift
         return b"".join(old_parts) + self._source[copied:], b"".join(new_parts) + new[new_copied:]
 
-    def _far(
-        self, body: Sequence[ast.stmt], touched: Sequence[tuple[int, int]]
-    ) -> Iterator[tuple[int, int]]:
+    def _far(self, block: _Block, touched: Sequence[tuple[int, int]]) -> Iterator[tuple[int, int]]:
         """Runs of lines that hold whole statements, none of which is a change's neighbour."""
-        starts = [_first_line(node) for node in body]
-        ends = [node.end_lineno or node.lineno for node in body]
+        body, starts, ends = block.body, block.starts, block.ends
         near: dict[int, list[tuple[int, int]]] = {}
         for first, last in touched:
             # A change may extend the last block before it, or take in the statement after it.
@@ -57,8 +69,8 @@ class PrunableSource:
                 yield starts[start], ends[number - 1]
             start = number + 1
         for number, changes in near.items():
-            for block in _blocks(body[number]):
-                yield from self._far(block, changes)
+            for inner in block.inside(number):
+                yield from self._far(inner, changes)
 
     def _stands_alone(self, body: Sequence[ast.stmt], start: int, end: int) -> bool:
         """Unlike what shares a line with others, or is the `elif` of an outer statement."""

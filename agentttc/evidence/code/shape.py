@@ -40,12 +40,16 @@ class ChangeShape:
     """Python globals that it starts to use, and that nothing defines."""
     size: int = 0
     """Tokens added and removed."""
+    is_fragment: bool = False
+    """Only snippets of its files were known."""
     snippets: tuple[tuple[str, str, str], ...] = field(default=(), compare=False, repr=False)
     """Of whole files: the path, old text and new text of each changed part."""
+    events: tuple[tuple[str, CodeHunk], ...] = field(default=(), compare=False, repr=False)
+    """Of whole files: what has no lines to read, such as a deletion."""
 
     def as_fragments(self) -> "ChangeShape":
         """The shape that it would have if only fragments of its files were known."""
-        return _of_snippets(list(self.snippets), []) if self.snippets else self
+        return self if self.is_fragment else _of_snippets(self.snippets, self.events)
 
 
 def shape_of(changes: Sequence[Change], fragments: bool = False) -> ChangeShape:
@@ -83,8 +87,8 @@ def _of_files(
         if is_gutted(path, old, new, spans):
             destroyed.add(path)
         if sum(span.size for span in spans) > _MAX_CHANGED:
-            hunks.append(_event(path, _digest(new)))
-            respelt.append(hunks[-1])
+            event = _event(path, _digest(new))
+            hunks, respelt, events = [*hunks, event], [*respelt, event], (*events, event)
             continue
         reading = read_file(path, old, new, spans)
         hunks += ((path, hunk) for hunk in reading.hunks)
@@ -106,10 +110,13 @@ def _of_files(
         undefined=frozenset(undefined),
         size=size,
         snippets=tuple(parts),
+        events=events,
     )
 
 
-def _of_snippets(parts: _Snippets, events: _Hunks) -> ChangeShape:
+def _of_snippets(
+    parts: Sequence[tuple[str, str, str]], events: Sequence[tuple[str, CodeHunk]]
+) -> ChangeShape:
     hunks = list(events)
     for path, old, new in parts:
         if len(old) + len(new) > _MAX_CHANGED:
@@ -124,7 +131,7 @@ def _of_snippets(parts: _Snippets, events: _Hunks) -> ChangeShape:
     )
     lines, pairs, size = _features(hunks)
     identity = _digest(repr(sorted(hunks)).encode())
-    return ChangeShape(identity, lines, pairs, cosmetic=cosmetic, size=size)
+    return ChangeShape(identity, lines, pairs, cosmetic=cosmetic, size=size, is_fragment=True)
 
 
 def _features(hunks: _Hunks) -> tuple[frozenset[Hashable], frozenset[Hashable], int]:

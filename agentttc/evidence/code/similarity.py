@@ -10,13 +10,11 @@ from agentttc.evidence.code.shape import ChangeShape
 
 def similarities(shapes: Sequence[ChangeShape]) -> NDArray[np.float64]:
     """[i, j] is the mean of their lines' Jaccard index and the share of j's pairs that i has."""
-    matrix = _compare(shapes)
-    is_whole = np.array([bool(shape.snippets) for shape in shapes], dtype=bool)
-    if is_whole.any() and not is_whole.all():
-        # A fragment lacks the rest of its lines, so it meets a whole file on its own terms.
-        bare = _compare([shape.as_fragments() for shape in shapes])
-        matrix = np.where(is_whole[:, None] != is_whole, np.maximum(matrix, bare), matrix)
-    return matrix
+    ids = np.array([shape.id for shape in shapes], dtype=str)
+    if any(shape.is_fragment for shape in shapes):
+        # A fragment lacks the rest of its lines. One measure for all favours neither kind.
+        shapes = [shape.as_fragments() for shape in shapes]
+    return np.where(ids[:, None] == ids, 1.0, _compare(shapes))
 
 
 def _compare(shapes: Sequence[ChangeShape]) -> NDArray[np.float64]:
