@@ -18,13 +18,21 @@ _USE_IMAGE = "use-image "
 
 class SandboxConfig(ContainerLimits):
     image: str = ""
+    """The Docker image. If it is empty, the first command must be `use-image NAME`."""
     cwd: str = "/"
+    """The folder in which each command starts."""
     env: dict[str, str] = Field(default_factory=dict)
+    """Environment variables for each command."""
     forward_env: list[str] = Field(default_factory=list)
+    """Names of our own environment variables to pass on. `env` wins over them."""
     timeout: PositiveFloat = 60
+    """Seconds for one command. Then it is killed with its children."""
     interpreter: list[str] = Field(default=["bash", "-c"])
+    """The program and arguments that are given each command."""
     network: bool = False
+    """Whether the container has a network."""
     owner: str = "mini"
+    """The value of the label `agentttc.owner`, by which leftover containers are found."""
 
 
 class SandboxEnvironment(DockerEnvironment):

@@ -31,24 +31,34 @@ class TTCModelConfig(BaseModel):
     model_config = ConfigDict(extra="forbid", protected_namespaces=())
 
     model_name: str
+    """The model's name on the server, with or without a LiteLLM prefix such as `hosted_vllm/`."""
     base_url: str | list[str] | None = None
+    """The server's API, or a list of replicas. None looks where LiteLLM would."""
     api_key: str | None = Field(default=None, repr=False)
+    """The server's key. None looks where LiteLLM would, and then in VLLM_API_KEY."""
     ttc: TTCConfig = Field(default_factory=TTCConfig)
+    """How candidates are sampled and chosen."""
 
     model_kwargs: dict[str, Any] = Field(default_factory=dict, repr=False)
+    """Fields for every request, such as `temperature`. LiteLLM's own keys are not sent."""
     litellm_model_registry: Path | None = Field(
         default_factory=lambda: os.getenv("LITELLM_MODEL_REGISTRY_PATH"), validate_default=True
     )
-    # These two are accepted and change nothing: vLLM caches unasked, and no price means 0.
+    """A JSON file of token prices, in LiteLLM's format."""
     set_cache_control: Literal["default_end"] | None = None
+    """Accepted, and changes nothing: vLLM caches prompts unasked."""
     cost_tracking: Literal["default", "ignore_errors"] = "default"
+    """Accepted, and changes nothing: a model with no price costs 0."""
     format_error_template: str = "{{ error }}"
+    """The Jinja template of the message that answers a reply with no valid action."""
     observation_template: str = (
         "{% if output.exception_info %}<exception>{{output.exception_info}}</exception>\n"
         "{% endif %}<returncode>{{output.returncode}}</returncode>\n"
         "<output>\n{{output.output}}</output>"
     )
+    """The Jinja template that shows a command's result to the model."""
     multimodal_regex: str = ""
+    """Finds images in a message's text, as in mini-swe-agent. Empty finds none."""
 
     @field_validator("ttc", "model_kwargs", mode="before")
     @classmethod
@@ -121,10 +131,12 @@ class TTCModelConfig(BaseModel):
 
 class TTCTextModelConfig(TTCModelConfig):
     action_regex: str = r"```mswea_bash_command\s*\n(.*?)\n```"
+    """Finds the command in a reply. It must match exactly once, and may have one group."""
     format_error_template: str = (
         "Please always provide EXACTLY ONE action in triple backticks, "
         "found {{actions|length}} actions."
     )
+    """The Jinja template of the message that answers a reply without exactly one action."""
 
     @field_validator("action_regex")
     @classmethod

@@ -24,17 +24,20 @@ _RETRIES = 1
 
 
 class ProxySettings(Settings):
-    # How a request with no tools writes its actions. `action_pattern` replaces `actions`.
     actions: tuple[Style, ...] = USUAL_STYLES
+    """The styles in which replies write their actions, where a request has no tools."""
     action_pattern: re.Pattern[str] | None = None
-    # The most candidates that a request may ask for, unless the server's own n is more.
+    """In place of `actions`: a regular expression whose one group is a shell command."""
     max_n: int = Field(default=64, ge=1, le=MAX_CANDIDATES)
+    """The most candidates that a request may ask for, unless the server's own n is more."""
     max_requests: PositiveInt = 1024
+    """How many chat requests may run at once. More get status 429."""
     max_body_mib: PositiveFloat = 32.0
-    # Seconds of silence on a stream.
+    """The largest request body, in MiB. A larger one gets status 413."""
     keep_alive: PositiveFloat = 3.0
-    # Seconds that running steps get after SIGTERM or Ctrl-C.
+    """Seconds of silence on a stream before a keep-alive comment is sent."""
     shutdown_grace: NonNegativeFloat = 60.0
+    """Seconds that running steps get after SIGTERM or Ctrl-C."""
 
     @field_validator("actions", mode="before")
     @classmethod

@@ -15,8 +15,8 @@ from agentttc.strategies.vote import answer_of, tally
 
 class SelfCertainty(Scored):
     name: Literal["self-certainty"] = "self-certainty"
-    # Rank r of n gives its action (n - r) ** borda votes. None takes the best score.
     borda: NonNegativeFloat | None = None
+    """Rank r of n gives its action (n - r) ** borda votes. None takes the best score."""
 
     @property
     def readout(self) -> Readout:

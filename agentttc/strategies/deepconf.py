@@ -15,13 +15,18 @@ from agentttc.strategies.vote import by_weighted_vote
 class DeepConf(ByConfidence):
     name: Literal["deepconf"] = "deepconf"
     top_k: TopK = 20
+    """How many of the largest logprobs make up a token's confidence."""
     metric: Literal["bottom", "lowest", "tail", "mean"] = "bottom"
+    """What is scored: the weakest windows, the weakest one, the tail, or the whole curve."""
     # The paper's 2048 tokens outlast most agent steps, so by default these scale with the step.
     window: PositiveInt | None = None
+    """Tokens in a sliding window. None is a tenth of the draft, from 32 to 2048."""
     tail: PositiveInt | None = None
+    """Tokens that the `tail` metric averages. None is a fifth of the candidate."""
     bottom_fraction: float = Field(default=0.1, gt=0, le=1)
-    # Let this share of the pool vote, weighted by score. None takes the best score.
+    """The share of windows, weakest first, that the `bottom` metric averages."""
     vote_among: float | None = Field(default=None, gt=0, le=1)
+    """The best share of the pool that votes, weighted by score. None takes the best score."""
 
     def window_for(self, pool: Pool) -> int:
         if self.window:

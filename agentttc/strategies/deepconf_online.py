@@ -16,10 +16,12 @@ from agentttc.strategies.vote import by_weighted_vote
 class OnlineDeepConf(Strategy):
     name: Literal["deepconf-online"] = "deepconf-online"
     top_k: TopK = 20
+    """How many of the largest logprobs make up a token's confidence."""
     # By default this scales with the draft, as in `deepconf`.
     window: PositiveInt | None = None
-    # How many replies set the threshold, the draft among them, and the share that it keeps.
+    """Tokens in a sliding window. None scales with the draft, as in `deepconf`."""
     warmup: PositiveInt = 8
+    """How many whole replies set the threshold, the draft among them."""
     keep: float = Field(default=0.9, gt=0, le=1)
 
     @property

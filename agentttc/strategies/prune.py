@@ -16,14 +16,15 @@ _EARLIEST_ROUND = 24
 
 
 class Prune(Settings):
-    # At each share of the draft's scored length, the share of the pool that goes on.
     rounds: tuple[tuple[Share, Share], ...] = ((0.125, 0.5), (0.25, 0.25))
-    # Once most thoughts have ended, give up those past this multiple of their median length.
+    """Fixed cuts: at each share of the draft's scored length, the share of the pool that goes
+    on."""
     patience: float | None = Field(default=2.0, ge=1)
-    # Nothing is cut unless the draft's scored segment is at least this long.
+    """Once most thoughts have ended, give up those past this multiple of their median length."""
     min_tokens: PositiveInt = 100
-    # Give up a thought once its estimated chance of winning is under this share of 1 / n.
+    """Nothing is cut unless the draft's scored text has at least this many tokens."""
     odds: Share | None = None
+    """Give up a thought once its estimated chance of winning is under this share of 1 / n."""
 
 
 class Pruner:

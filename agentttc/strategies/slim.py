@@ -24,11 +24,12 @@ _DIMENSIONS = 1024
 
 class SlimSC(Strategy):
     name: Literal["slim-sc"] = "slim-sc"
-    # The cosine similarity above which two thoughts are alike.
     threshold: float = Field(default=0.95, gt=0, le=1)
-    # How many of a reply's first thoughts prune nothing, and the fewest tokens in a thought.
+    """The cosine similarity above which two thoughts are alike."""
     warmup: NonNegativeInt = 2
+    """How many of a reply's first thoughts prune nothing."""
     min_tokens: PositiveInt = 25
+    """The fewest tokens in a thought."""
 
     def search(self, pool: Pool) -> Iterator[Plan]:
         chains: dict[int, list[Floats]] = {}

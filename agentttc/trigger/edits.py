@@ -27,12 +27,19 @@ _ByRole = BeforeValidator(lambda value: {"does": value} if isinstance(value, str
 class Edits(Settings):
     name: Literal["edits"] = "edits"
     min_lines: NonNegativeInt = 0
+    """The fewest changed lines that make a reply critical, summed over its actions."""
     min_lines_by_model: dict[str, NonNegativeInt] = Field(default_factory=dict)
+    """The longest key that is found in the model's name replaces `min_lines` with its value."""
     include: tuple[str, ...] = ()
+    """Globs of files that are always the project's."""
     exclude: tuple[str, ...] = ()
+    """Globs of files that are never the project's. It wins over `include`."""
     roots: tuple[str, ...] = ()
+    """The project's absolute folders. If any is given, every other absolute path is outside."""
     programs: dict[str, Annotated[Program, _ByRole]] = Field(default_factory=dict)
+    """What shell programs do to files. These add to the built-in table, or replace entries."""
     tools: dict[str, Annotated[Tool, _ByRole]] = Field(default_factory=dict)
+    """What the agent's tools do. These add to the built-in table, or replace entries."""
 
     def for_model(self, model_name: str) -> Self:
         """The longest key of `min_lines_by_model` that is part of the name sets `min_lines`."""

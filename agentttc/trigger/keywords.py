@@ -15,6 +15,7 @@ KEYWORDS = ("sed -i", "cat <<", "tee ", "> /", "patch ", "EOF")
 class Keywords(Settings):
     name: Literal["keywords"] = "keywords"
     min_lines: NonNegativeInt = 0
+    """The fewest lines that an action with a keyword must have to be critical."""
 
     def assess(self, actions: Sequence[Action], history: Iterable[Action] = ()) -> Verdict:
         verdict = Verdict(False, "no edit keyword")

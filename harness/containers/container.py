@@ -62,8 +62,11 @@ class ContainerError(TTCError):
 
 class ContainerLimits(Settings):
     memory_gb: float = Field(8, ge=0.05)
+    """The most memory that the container may use, in GiB."""
     cpus: float = Field(4, ge=0.01)
+    """How many CPUs' worth of time the container may use."""
     processes: int = Field(4096, ge=16)
+    """The most processes and threads that the container may have at once."""
 
 
 @dataclass(frozen=True)

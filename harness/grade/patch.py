@@ -25,7 +25,9 @@ _GIT_TIMEOUT = 300
 
 class GradingSettings(Settings):
     timeout: float = Field(1800, gt=0)
+    """Seconds for one task's tests."""
     limits: ContainerLimits = ContainerLimits()
+    """The resources of the container in which they run."""
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from agentttc.settings import Settings
 
 
 class LocalSettings(Settings):
-    # "auto" is CUDA, else MPS, else the CPU.
     device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
-    # "auto" is float32 on the CPU, where the others are slow, and the checkpoint's elsewhere.
+    """Where the model runs. `auto` is CUDA, else MPS, else the CPU."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    # The limit on a reply when the request sets none.
+    """`auto` is float32 on the CPU, where the others are slow, and the checkpoint's elsewhere."""
     max_tokens: PositiveInt = 2048
-    # How many recent prompts keep their KV cache for the next step. One an agent is enough.
+    """The limit on a reply's tokens when the request sets none."""
     cached_prompts: PositiveInt = 4
+    """How many recent prompts keep their KV cache. One for each running agent is enough."""

@@ -26,6 +26,7 @@ Role = Literal[
 
 class Program(Settings):
     does: Role
+    """What the program does to the files that it is given."""
     only_with: tuple[str, ...] = ()
     """It writes only if one of these options is given."""
     unless: tuple[str, ...] = ()

@@ -15,6 +15,7 @@ Role = Literal["nothing", "shell", "python", "patch", "editor", "read", "write",
 
 class Tool(Settings):
     does: Role
+    """What a call of the tool does."""
     path: str | None = None
     """The argument that names the file, if it is not a usual one."""
     text: str | None = None
