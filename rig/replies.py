@@ -8,6 +8,21 @@ def tool_call(command):
     return f"<tool_call>\n{call}\n</tool_call>"
 
 
+def xml_call(command):
+    """Qwen3-Coder's form."""
+    parameter = f"<parameter=command>\n{command}\n</parameter>"
+    return f"<tool_call>\n<function=bash>\n{parameter}\n</function>\n</tool_call>"
+
+
+def harmony(thought, command=None, final=None):
+    """gpt-oss's whole reply: a thought, and then a call to bash or a final answer."""
+    analysis = f"<|channel|>analysis<|message|>{thought}<|end|><|start|>assistant"
+    if command is None:
+        return f"{analysis}<|channel|>final<|message|>{final}"
+    header = "<|channel|>commentary to=functions.bash <|constrain|>json<|message|>"
+    return f"{analysis}{header}{json.dumps({'command': command})}<|call|>"
+
+
 def fenced(command):
     return f"```mswea_bash_command\n{command}\n```"
 

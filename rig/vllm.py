@@ -57,8 +57,11 @@ class Vllm:
         """Answer prompts that hold the returned text. A turn is a reply, or [draft, *siblings]."""
         when = when or f"case {uuid.uuid4().hex[:8]}"
         turns = [[turn] if isinstance(turn, str) else turn for turn in turns]
-        self.call("/replay", {"when": when, "turns": turns, "branch": branch}, "PUT")
+        self.add_script({"when": when, "turns": turns, "branch": branch})
         return when
+
+    def add_script(self, script):
+        self.call("/replay", script, "PUT")
 
     def metric(self, name):
         values = re.findall(rf"^vllm:{name}{{.*}} (\S+)$", self.call("/metrics"), re.MULTILINE)

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from rig import vllm as vllm_rig
+from rig import weightless
 from rig.scripted import Scripted
 from tests.needs import need
 
@@ -27,6 +28,22 @@ def vllm():
     """Real vLLM with SmolLM2-135M. `vllm.script(...)` decides what it says."""
     need(vllm_rig.is_installed() or "AGENTTTC_TEST_VLLM" in os.environ, vllm_rig.SETUP_HINT)
     with vllm_rig.replaying() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def gpt_oss():
+    """Real vLLM with gpt-oss's format and cache layout, and no weights. It has `script` too."""
+    need(vllm_rig.is_installed(), vllm_rig.SETUP_HINT)
+    with weightless.shared("gpt-oss") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def hybrid():
+    """The same, with Qwen3-Coder-Next's."""
+    need(vllm_rig.is_installed(), vllm_rig.SETUP_HINT)
+    with weightless.shared("hybrid") as server:
         yield server
 
 
