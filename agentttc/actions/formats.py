@@ -10,7 +10,10 @@ from typing import Any, NamedTuple, Protocol
 import orjson
 from pydantic_core import from_json
 
+from agentttc.actions.schemas import fits
+
 Message = dict[str, Any]
+_Check = Callable[[Mapping[str, Any], Mapping[str, Any]], bool]
 
 _TOOL_CALL_OPENERS = ("<tool_call>", "<function=", "[TOOL_CALLS]", "<|python_tag|>")
 _LITERAL_PREFIX = re.compile(r"(?:(?:[^\\.^$*+?{}\[\]|()]|\\\W)(?![*?{]))*")
@@ -23,7 +26,10 @@ class Action(NamedTuple):
     @property
     def key(self) -> bytes:
         """Equal for equal actions, however their JSON was spelt."""
-        return orjson.dumps([self.tool, self.arguments], option=orjson.OPT_SORT_KEYS)
+        try:
+            return orjson.dumps([self.tool, self.arguments], option=orjson.OPT_SORT_KEYS)
+        except orjson.JSONEncodeError:  # A huge integer, a lone surrogate or deep nesting.
+            return json.dumps([self.tool, self.arguments], sort_keys=True).encode()
 
     def __str__(self) -> str:
         """For people and models to read: a command as it is, other arguments by name."""
@@ -52,8 +58,11 @@ class ToolCalls:
     tools: Sequence[Mapping[str, Any]]
 
     def parse(self, message: Message) -> list[Action]:
-        actions = _calls(message, orjson.loads)
-        return actions if all(map(self._is_declared, actions)) else []
+        return self._checked(message, lambda *call: _has_required(*call) and fits(*call))
+
+    def parse_earlier(self, message: Message) -> list[Action]:
+        """Agents forgive much that a schema forbids, so such a call may well have run."""
+        return self._checked(message, _has_required)
 
     def parse_partial(self, message: Message) -> list[Action]:
         return _calls(message, lambda text: from_json(text, allow_partial="trailing-strings"))
@@ -61,11 +70,15 @@ class ToolCalls:
     def openers(self, message: Message) -> tuple[str, ...]:
         return _TOOL_CALL_OPENERS
 
-    def _is_declared(self, action: Action) -> bool:
+    def _checked(self, message: Message, check: _Check) -> list[Action]:
+        actions = _calls(message, orjson.loads)
+        return actions if all(self._passes(action, check) for action in actions) else []
+
+    def _passes(self, action: Action, check: _Check) -> bool:
         for tool in self.tools:
             function = tool.get("function") or {}
             if function.get("name") == action.tool:
-                return _has_required(action.arguments, function.get("parameters") or {})
+                return check(action.arguments, function.get("parameters") or {})
         return False
 
 
@@ -81,12 +94,19 @@ def _calls(message: Message, decode: Callable[[str], Any]) -> list[Action]:
 
 
 def _has_required(arguments: Mapping[str, Any], schema: Mapping[str, Any]) -> bool:
-    properties = schema.get("properties") or {}
+    match schema:
+        case {"required": list(required), "properties": dict(properties)}:
+            pass
+        case {"required": list(required)}:
+            properties = {}
+        case _:
+            return True
     # A property's schema may also be a bare `true`.
     texts = {k for k, v in properties.items() if isinstance(v, dict) and v.get("type") == "string"}
     return all(
         name in arguments and (name not in texts or isinstance(arguments[name], str))
-        for name in schema.get("required") or ()
+        for name in required
+        if isinstance(name, str)
     )
 
 
@@ -129,7 +149,8 @@ class History:
     @cached_property
     def by_message(self) -> list[list[Action]]:
         """The actions of each message."""
-        parse = self.format.parse
+        format = self.format
+        parse = format.parse_earlier if isinstance(format, ToolCalls) else format.parse
         return [parse(each) if each.get("role") == "assistant" else [] for each in self.messages]
 
     @cached_property

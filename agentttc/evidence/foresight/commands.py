@@ -9,6 +9,8 @@ from agentttc.evidence.foresight import gaps
 from agentttc.evidence.foresight.gaps import MURKY, UnforeseeableError
 from agentttc.evidence.foresight.portable.operations import EditError, Operation, lines_of
 from agentttc.evidence.foresight.portable.patches import is_envelope, read_diff, read_patch
+from agentttc.evidence.foresight.python import follow_python
+from agentttc.evidence.foresight.sed import run_sed
 from agentttc.trigger.parse import Effects, commands, scripts
 from agentttc.trigger.parse.programs import Arguments, look_up, split
 from agentttc.trigger.parse.shell import Shell
@@ -140,6 +142,11 @@ def _shell(shell: "ExactShell", name: str, arguments: Arguments, stdin: Stream) 
     return stdout
 
 
+def _python(shell: "ExactShell", name: str, arguments: Arguments, stdin: Stream) -> Stream:
+    follow_python(shell, _code(shell, arguments, stdin)[0])
+    return _OUTPUT
+
+
 def _patch(shell: "ExactShell", name: str, arguments: Arguments, stdin: Stream) -> Stream:
     if not arguments.options.keys() <= _PATCH_OPTIONS:
         raise UnforeseeableError
@@ -228,7 +235,9 @@ def _slice(shell: "ExactShell", name: str, arguments: Arguments, stdin: Stream) 
 
 _FOLLOWERS: Mapping[str, Callable[["ExactShell", str, Arguments, Stream], Stream]] = {
     "shell": _shell,
+    "python": _python,
     "patch": _patch,
+    **dict.fromkeys(("sed", "gsed"), run_sed),
     "truncate": _truncate,
     **dict.fromkeys(("head", "tail"), _slice),
     **{f"str_replace_editor {verb}": _editor for verb in ("create", "insert", "str_replace")},

@@ -41,8 +41,10 @@ def has_guesses(text: str | None) -> bool:
     return _GUESS in (text or "")
 
 
-def count_gaps(text: str) -> int:
-    return text.count(GAP[0]) + text.count(_REST)
+def require_rest(before: str, after: str) -> None:
+    """An edit that drops or repeats the unknown rest of a file went by an end that is not there."""
+    if before.count(_REST) != after.count(_REST):
+        raise UnforeseeableError
 
 
 def with_guess(text: str, old: str, new: str) -> str:
@@ -88,8 +90,12 @@ def fragments(before: str, after: str) -> tuple[str, str]:
     """The known parts that differ. Raises if the edit altered what is unknown."""
     guesses = [(_show(old), _show(new)) for old, new in _GUESSES.findall(after)]
     old, new = _UNKNOWN_LINES.split(before), _UNKNOWN_LINES.split(_GUESSES.sub("", after))
-    if old[1::2] != new[1::2] or any(part[-1:] not in "\n" for part in new[:-1:2]):
+    if not _are_lines(*new[:-1:2]):
         raise UnforeseeableError
+    if old[1::2] != new[1::2]:  # Some unknown lines were removed, by their numbers.
+        if len(new) > len(old) or {*old[1::2]} - {GAP[0]} != {*new[1::2]} - {GAP[0]}:
+            raise UnforeseeableError
+        old, new = ["".join(old[::2])], ["".join(new[::2])]
     pairs = [(a, b) for a, b in (*zip(old[::2], new[::2], strict=True), *guesses) if a != b]
     if any(is_partial(text) for pair in pairs for text in pair):
         raise UnforeseeableError

@@ -61,8 +61,9 @@ def apply_patch(patch: str, files: Mapping[str, str | None]) -> Foresight:
     try:
         operations = read_patch(patch)
         for operation in operations:
-            if operation.kind == "write" and operation.path not in files:
-                tree.before[operation.path] = KnownText(None, sure=True)
+            made = operation.new if operation.kind in ("move", "copy") else operation.path
+            if operation.kind in ("write", "move", "copy") and made not in files:
+                tree.before[made] = KnownText(None, sure=True)
         tree.perform(operations)
         return _outcome(tree, tree.after)
     except (EditError, UnicodeError) as error:

@@ -10,6 +10,7 @@ from agentttc.actions import Action
 from agentttc.evidence.foresight import commands, gaps
 from agentttc.evidence.foresight.calls import read_call
 from agentttc.evidence.foresight.gaps import MURKY, UnforeseeableError
+from agentttc.evidence.foresight.patterns import Matcher
 from agentttc.evidence.foresight.portable.operations import EditError
 from agentttc.evidence.foresight.tree import FileTree
 from agentttc.trigger import Edits
@@ -66,6 +67,7 @@ class TreeEffects(Effects):
     """Whether it is unknown if the current command runs at all."""
     waiting: bool = False
     """Whether it runs only if a command that was not followed succeeds."""
+    matcher: Matcher = field(default_factory=Matcher)
     exits_on_error: bool = False
     exited: bool = False
 

@@ -60,7 +60,7 @@ def _shares(
     parts: list[str], views: Mapping[str, _View], seen: Observation
 ) -> Iterator[tuple[_View, Observation]]:
     """Each view's share of the output, as far as what is echoed between them tells."""
-    if len(parts) == 1:
+    if len(parts) <= 1:
         yield from ((view, seen) for view in views.values())
         return
     numbered = [view for view in views.values() if view.gutter == "nl"]
