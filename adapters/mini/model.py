@@ -42,7 +42,7 @@ class TTCModel:
         # Where evidence tries edits. A SandboxEnvironment hands it over when the agent starts.
         self.sandbox: Sandbox | None = None
         self._prices = config.token_prices
-        self._selector = Selector(
+        self.selector = Selector(
             config.model_name,
             config.server_url,
             config.effective_ttc,
@@ -59,7 +59,7 @@ class TTCModel:
         if self.tools:
             request["tools"] = self.tools
         step = run_sync(
-            self._selector.step(
+            self.selector.step(
                 request,
                 self.action_format,
                 episode=self.episode,

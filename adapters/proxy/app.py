@@ -15,6 +15,7 @@ from agentttc.adapters.proxy.metrics import Metrics
 from agentttc.adapters.proxy.settings import ProxySettings
 from agentttc.adapters.proxy.upstream import Upstream
 from agentttc.config import TTCConfig
+from agentttc.secrets import keep_secret
 
 _UNWIND_SECONDS = 5
 
@@ -28,6 +29,7 @@ def create_app(
     upstream_key: str | None = None,
 ) -> FastAPI:
     """Clients must show `api_key`. With neither key set, a client's own goes to the upstream."""
+    keep_secret(filter(None, [api_key, upstream_key]))
     upstream = Upstream(urls, upstream_key, config, settings.max_n)
     metrics = Metrics()
 

@@ -23,7 +23,7 @@ from agentttc.errors import (
     RequestRejectedError,
     ServerUnavailableError,
 )
-from agentttc.secrets import scrub
+from agentttc.secrets import known_secrets, scrub, secrets_in
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -55,7 +55,7 @@ class Endpoint:
 
     @property
     def secrets(self) -> list[str]:
-        found = [self.api_key, urlsplit(self.base_url).password, *dict(self.headers).values()]
+        found = [self.api_key, *secrets_in(self.base_url), *dict(self.headers).values()]
         return [secret for secret in found if secret]
 
     @property
@@ -192,7 +192,7 @@ class Server:
         return RequestRejectedError("; ".join([said, *fixes]), status, body)
 
     def _scrub(self, text: str) -> str:
-        return scrub(text, self.endpoint.secrets)
+        return scrub(text, known_secrets(self.endpoint.secrets))
 
 
 def _encode(body: Mapping[str, Any]) -> bytes:

@@ -1,6 +1,6 @@
 """The log's types. A later release may add fields; any other change raises the version."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -8,6 +8,10 @@ from agentttc.actions import Message
 from agentttc.findings import EvidenceReport, Findings
 
 VERSION = 1
+# Of the records whose prompt has `reused`. All others stay readable by earlier releases.
+VERSION_WITH_REUSE = 2
+# In place of the id of a token that may spell a secret.
+WITHHELD_ID = -1
 
 Fate = Literal["won", "outranked", "rejected", "dropped", "failed", "unfinished"]
 Outcome = Literal["routine", "unparsable", "draft", "selected", "fallback", "error", "cancelled"]
@@ -44,12 +48,22 @@ class StepSeconds(BaseModel):
     evidence: float = 0.0
 
 
+class Reuse(NamedTuple):
+    """`length` of the base's messages, from `start` on, are inserted at position `at`."""
+
+    at: int
+    start: int
+    length: int
+
+
 class PromptRecord(BaseModel):
     """The first `kept` messages of the record `base`, and then `messages`."""
 
     base: str | None = None
     kept: int = 0
     messages: list[Message]
+    # Where an early message changed: the later ones that did not. Applied in order.
+    reused: list[Reuse] | None = None
     # The rest of the request: tools and sampling settings. None if they are the base's.
     request: dict[str, Any] | None = None
 

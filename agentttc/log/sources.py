@@ -17,7 +17,14 @@ def or_default(path: Path | None) -> Path:
     return path
 
 
+def earlier_part(log: Path) -> Path:
+    """Where the default log goes when it is full."""
+    return log.with_suffix(f".1{log.suffix}")
+
+
 def logs_in(path: Path) -> list[Path]:
+    if path == default_log() and earlier_part(path).exists():
+        return [earlier_part(path), path]
     if not path.is_dir():
         return [path]
     if logs := sorted(path.rglob(LOG_FILE)):

@@ -2,104 +2,114 @@
 
 import fcntl
 import functools
-import hashlib
-import operator
 import os
 import threading
-from collections import OrderedDict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import takewhile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO
 
-import orjson
-
+from agentttc.config import default_log
 from agentttc.engines.base import ChatRequest
 from agentttc.errors import LogError
-from agentttc.log.records import PromptRecord, StepRecord
-from agentttc.secrets import redact, scrub
+from agentttc.files import make_private_folder, private_opener
+from agentttc.log.prompts import StoredPrompts
+from agentttc.log.records import VERSION_WITH_REUSE, StepRecord
+from agentttc.log.redaction import line_without
+from agentttc.log.sources import earlier_part
+from agentttc.secrets import known_secrets
 
-# Past this, the least recent episode stores its whole history again.
-_REMEMBERED_EPISODES = 1024
-
-
-class _StoredPrompt(NamedTuple):
-    record: str
-    messages: list[bytes]
-    request: bytes
+# Nobody asked for the default log, so it must not fill a disk. One earlier part is kept.
+DEFAULT_LOG_BYTES = 256 * 2**20
+# Enough of a line to hold its record's id.
+_MARK_BYTES = 64
 
 
 class SelectionLog:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, most_bytes: int | None = None) -> None:
         self.path = path
+        self._most_bytes = most_bytes
         self._lock = threading.Lock()
-        self._prompts: OrderedDict[str, _StoredPrompt] = OrderedDict()
-        self._inode = self._size = 0
+        self._prompts = StoredPrompts()
+        self._mark, self._marked_at = b"", 0
         with self._open():  # Fail now, not after the first reply has been paid for.
             pass
 
     def append(self, record: StepRecord, request: ChatRequest, secrets: Sequence[str] = ()) -> None:
         """Write one line, which outlives this process. A critical step's gains its prompt."""
         with self._lock, self._open() as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            status = os.fstat(file.fileno())
-            if status.st_ino != self._inode or status.st_size < self._size:
-                self._prompts.clear()  # The log was rotated, and took those records with it.
-            stored = None
-            if record.pool or record.outcome == "draft":
-                record.prompt, stored = self._prompt(record, request)
-            in_json = [orjson.dumps(secret)[1:-1].decode() for secret in secrets]
-            line = scrub(record.model_dump_json(exclude_none=True), in_json) + "\n"
-            if status.st_size and os.pread(file.fileno(), 1, status.st_size - 1) != b"\n":
-                line = "\n" + line  # A killed writer left half a line.
-            file.write(line.encode())
-            file.flush()
-            self._inode, self._size = status.st_ino, file.tell()
-            if stored:
-                self._prompts[record.episode] = stored
-                self._prompts.move_to_end(record.episode)
-                if len(self._prompts) > _REMEMBERED_EPISODES:
-                    self._prompts.popitem(last=False)
+            if (
+                self._mark
+                and os.pread(file.fileno(), len(self._mark), self._marked_at) != self._mark
+            ):
+                self._prompts = StoredPrompts()  # The log was rotated, and took those with it.
+            _store(record, request, secrets, self._prompts, functools.partial(self._write, file))
 
-    def _prompt(
-        self, record: StepRecord, request: ChatRequest
-    ) -> tuple[PromptRecord, _StoredPrompt]:
-        messages = request["messages"]
-        rest = {
-            key: value if key == "tools" else redact({key: value})[key]
-            for key, value in request.items()
-            if key != "messages"
-        }
-        stored = _StoredPrompt(record.id, list(map(_digest, messages)), _digest(rest))
-        if not (base := self._prompts.get(record.episode)):
-            return PromptRecord(messages=messages, request=rest), stored
-        kept = sum(takewhile(bool, map(operator.eq, base.messages, stored.messages)))
-        changed = rest if stored.request != base.request else None
-        return PromptRecord(
-            base=base.record, kept=kept, messages=messages[kept:], request=changed
-        ), stored
+    def _write(self, file: BinaryIO, line: bytes) -> None:
+        size = os.fstat(file.fileno()).st_size
+        # A killed writer may have left half a line.
+        gap = b"\n" if size and os.pread(file.fileno(), 1, size - 1) != b"\n" else b""
+        file.write(gap + line)
+        file.flush()
+        self._mark, self._marked_at = line[:_MARK_BYTES], size + len(gap)
 
     @contextmanager
     def _open(self) -> Iterator[BinaryIO]:
+        """The file that has the log's name, locked, and with room."""
         try:
-            if not self.path.exists():
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-            # Private, since prompts hold the user's source code.
-            with open(self.path, "a+b", opener=functools.partial(os.open, mode=0o600)) as file:
-                yield file
+            while True:
+                make_private_folder(self.path.parent)
+                with open(self.path, "a+b", opener=private_opener) as file:
+                    fcntl.flock(file, fcntl.LOCK_EX)
+                    if self._is_current(status := os.fstat(file.fileno())):
+                        if not self._most_bytes or status.st_size < self._most_bytes:
+                            yield file
+                            return
+                        self.path.replace(earlier_part(self.path))
         except OSError as error:
             raise LogError(
                 f"cannot write the selection log {self.path}: {error.strerror}; "
                 "set ttc.log to a file that can be written"
             ) from None
 
+    def _is_current(self, opened: os.stat_result) -> bool:
+        """Another process may have rotated the log while we waited for its lock."""
+        with suppress(FileNotFoundError):
+            return not self._most_bytes or os.path.samestat(opened, self.path.stat())
+        return False
+
+
+class MemoryLog:
+    """One agent's log, for a worker that hands it back and should not depend on a disk."""
+
+    def __init__(self) -> None:
+        self.lines: list[bytes] = []
+        self._prompts = StoredPrompts()
+
+    def append(self, record: StepRecord, request: ChatRequest, secrets: Sequence[str] = ()) -> None:
+        _store(record, request, secrets, self._prompts, self.lines.append)
+
+    def records(self) -> Iterator[StepRecord]:
+        return map(StepRecord.model_validate_json, self.lines)
+
 
 @functools.lru_cache(maxsize=256)
 def log_at(path: Path) -> SelectionLog:
-    return SelectionLog(path)
+    return SelectionLog(path, DEFAULT_LOG_BYTES if path == default_log() else None)
 
 
-def _digest(value: Any) -> bytes:
-    encoded = orjson.dumps(value, option=orjson.OPT_NON_STR_KEYS)
-    return hashlib.blake2b(encoded, digest_size=12).digest()
+def _store(
+    record: StepRecord,
+    request: ChatRequest,
+    secrets: Sequence[str],
+    prompts: StoredPrompts,
+    write: Callable[[bytes], None],
+) -> None:
+    stored = None
+    if record.pool or record.outcome == "draft":
+        record.prompt, stored = prompts.shorten(record, request)
+        if record.prompt.reused:
+            record.version = VERSION_WITH_REUSE
+    write(line_without(known_secrets(secrets), record, request) + b"\n")
+    if stored:
+        prompts.add(record.episode, stored)

@@ -13,7 +13,7 @@ from agentttc.engines.server import Endpoint
 from agentttc.errors import CapabilityError, ConfigError, LogError
 from agentttc.evidence.sandbox import Workspace
 from agentttc.log.records import StepRecord
-from agentttc.log.writer import log_at
+from agentttc.log.writer import MemoryLog, SelectionLog, log_at
 from agentttc.pool import Candidate
 from agentttc.step.fanout import Fanout
 from agentttc.step.recorder import Recorder
@@ -53,7 +53,8 @@ class Selector:
         self._secrets = [secret for endpoint in self._endpoints for secret in endpoint.secrets]
         self._readout = self.config.strategy.readout  # Refuses a strategy that lacks its head.
         self._trigger = self.config.trigger.for_model(model)
-        self._log = log_at(self.config.log) if self.config.log else None
+        path = self.config.log
+        self.log: SelectionLog | MemoryLog | None = log_at(path) if path else None
 
     async def step(
         self,
@@ -107,8 +108,8 @@ class Selector:
 
     def _write(self, record: StepRecord, request: ChatRequest) -> StepRecord:
         try:
-            if self._log:
-                self._log.append(record, request, self._secrets)
+            if self.log:
+                self.log.append(record, request, self._secrets)
         except LogError as error:  # The reply is paid for, and a full disk should not lose it.
             logger.warning("%s", error)
         return record

@@ -12,6 +12,7 @@ from agentttc.actions import Message
 from agentttc.engines.base import ChatRequest
 from agentttc.errors import InputError
 from agentttc.log.reader import read_log, with_requests
+from agentttc.log.records import WITHHELD_ID
 from agentttc.problems import first_problem
 
 Ids = Annotated[list[NonNegativeInt], Field(min_length=1)]
@@ -83,7 +84,8 @@ def read_episode(log: Path, task: str, resolved: bool) -> Iterator[Rollouts]:
         pool = record.pool
         if request and pool and pool.winner is not None:
             winner = pool.candidates[pool.winner]
-            if winner.token_ids:  # Not every server reports them.
+            # Not every server reports ids, and those that may spell a secret are not stored.
+            if winner.token_ids and WITHHELD_ID not in winner.token_ids:
                 # A note means that it was rejected, and ran only because nothing passed.
                 yield Rollouts(
                     task, request, [TrainingReply(winner.token_ids, resolved and not winner.note)]

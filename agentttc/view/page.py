@@ -11,6 +11,7 @@ from typing import Any
 import orjson
 
 from agentttc.errors import InputError
+from agentttc.files import private_opener, require_place_for_page
 from agentttc.view.pools import FULL, THIN, pool_view
 from agentttc.view.run import RunView
 
@@ -21,15 +22,13 @@ _SCRIPTS = ("dom.js", "charts.js", "step.js", "main.js")
 
 
 def write_page(run: RunView, path: Path) -> None:
-    if path.exists() and (
-        path.suffix.lower() not in (".html", ".htm")
-        or path.resolve() in map(Path.resolve, run.logs)
-    ):
+    require_place_for_page(path, "--out")
+    if path.resolve() in map(Path.resolve, run.logs):
         raise InputError(f"{path} is not a page, so it is left alone; give --out another name")
     parts = list(_parts(run))  # A log that cannot be read must not cost the page before it.
     try:
-        path.touch(mode=0o600)  # Private, like the log: it holds the user's source code.
-        with path.open("w", encoding="utf-8") as file:
+        with open(path, "w", encoding="utf-8", opener=private_opener) as file:
+            path.chmod(0o600)  # It may have been there.
             file.writelines(parts)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}; change --out") from None

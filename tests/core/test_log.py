@@ -8,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentttc import LogError, StepRecord, TTCConfig, read_log, with_requests
+from agentttc.log import writer
 from agentttc.log.records import StepSeconds, TokenCounts
-from agentttc.log.writer import SelectionLog
+from agentttc.log.sources import logs_in
+from agentttc.log.writer import MemoryLog, SelectionLog
 from rig.replayed import Trace, replay
 
 FORMATS = Path(__file__).parent / "formats"
@@ -64,6 +66,70 @@ def test_a_history_is_stored_once(tmp_path):
     assert log.path.stat().st_size < 1.1 * 50 * 10_000
 
 
+@given(st.lists(st.lists(st.sampled_from("wxyz"), max_size=8), max_size=6))
+def test_long_messages_come_back_however_they_move(histories):
+    log = MemoryLog()
+    requests = [request(*(letter * 5000 for letter in history)) for history in histories]
+    for number, each in enumerate(requests):
+        log.append(record(str(number)), each)
+    assert [whole for _, whole in with_requests(log.records())] == requests
+    assert all(r.version == (2 if r.prompt.reused else 1) for r in log.records())
+
+
+@pytest.mark.parametrize(
+    "rewrite",
+    [
+        lambda texts: [f"It is {len(texts)} o'clock.", *texts],
+        lambda texts: ["(elided)"] * len(texts[:-20]) + texts[-20:],
+        lambda texts: texts[-100:],
+    ],
+)
+def test_a_history_is_stored_once_when_its_start_changes(rewrite):
+    log, texts = MemoryLog(), [f"{number} " + "x" * 2000 for number in range(300)]
+    for length in range(1, 301):
+        log.append(record(str(length)), request(*rewrite(texts[:length])))
+    assert sum(map(len, log.lines)) < 1.3 * 300 * 2000
+
+
+def test_only_the_default_log_is_bounded(tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "DEFAULT_LOG_BYTES", 20_000)
+    default, named = TTCConfig().log, tmp_path / "log"
+    for path in default, named:
+        # Two writers, so that each must notice the other's rotations.
+        logs = [writer.log_at(path), writer.log_at.__wrapped__(path)]
+        for number in range(100):
+            logs[number % 7 % 2].append(record(str(number)), request("a", str(number) * 1000))
+    assert len(list(read_log(named))) == 100
+    assert sum(part.stat().st_size for part in default.parent.iterdir()) < 50_000
+    steps = [step for part in logs_in(default) for step in with_requests(read_log(part))]
+    assert len(steps) > 10 and [int(r.id) for r, _ in steps] == list(range(100))[-len(steps) :]
+    assert all(whole == request("a", r.id * 1000) for r, whole in steps)
+
+
+@pytest.mark.parametrize("damage", [b"\0" * 512, b"\xff\xfe junk", b'{"tool": "bash"}', b"[1]"])
+@pytest.mark.parametrize("place", [0, 1, 2])
+@pytest.mark.parametrize("end", [b"\n", b""])
+def test_a_damaged_line_costs_only_itself(tmp_path, caplog, damage, place, end):
+    lines = [record(name).model_dump_json().encode() + b"\n" for name in "12"]
+    lines.insert(place, damage + end)
+    (tmp_path / "log").write_bytes(b"".join(lines))
+    assert [r.id for r in read_log(tmp_path / "log")] == ["1", "2"]
+    assert f"line {place + 1} was cut off or damaged" in caplog.text
+
+
+def test_a_lost_record_costs_only_the_requests_that_build_on_it(caplog):
+    log = MemoryLog()
+    for name, episode in zip("1234", "aaab", strict=True):
+        log.append(record(name, episode), request("task", name))
+    del log.lines[0]
+    assert [whole for _, whole in with_requests(log.records())] == [
+        None,
+        None,
+        request("task", "4"),
+    ]
+    assert caplog.text.count("which is missing") == 1
+
+
 def test_a_rotated_log_stands_alone(tmp_path):
     log = SelectionLog(tmp_path / "log")
     log.append(record("1"), request("a"))
@@ -103,10 +169,10 @@ for number in itertools.count():
         )
         for name in "ab"
     ]
-    written = {writer.stdout.readline().strip() for _ in range(30) for writer in writers}
-    for writer in writers:
-        writer.kill()
-        written.update(writer.communicate()[0].splitlines()[:-1])
+    written = {process.stdout.readline().strip() for _ in range(30) for process in writers}
+    for process in writers:
+        process.kill()
+        written.update(process.communicate()[0].splitlines()[:-1])
     assert written <= {r.id for r, _ in with_requests(read_log(tmp_path / "log"))}
 
 

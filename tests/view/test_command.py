@@ -49,9 +49,9 @@ def test_a_log_of_the_first_format_opens(tmp_path):
 
 @pytest.mark.parametrize("command", ["view", "rescore"])
 def test_what_cannot_be_read_is_refused_by_name_and_costs_no_page(tmp_path, record, command):
-    log = save(tmp_path / "log.jsonl", record, record.model_copy(update={"version": 2}))
+    log = save(tmp_path / "log.jsonl", record, record.model_copy(update={"version": 3}))
     (tmp_path / "log.html").write_text("earlier")
-    assert f"{log}, line 2 has log format version 2" in agentttc(command, log).error
+    assert f"{log}, line 2 has log format version 3" in agentttc(command, log).error
     assert (tmp_path / "log.html").read_text() == "earlier"
     assert "holds no selections.jsonl" in agentttc(command, tmp_path).error
     assert "cannot read" in agentttc(command, tmp_path / "absent.jsonl").error
