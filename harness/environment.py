@@ -12,6 +12,7 @@ from agentttc.errors import ConfigError
 from agentttc.harness.containers.container import Container, ContainerLimits
 from agentttc.harness.containers.images import ensure_image
 from agentttc.harness.containers.sandbox import AgentShell, Copies
+from agentttc.secrets import keep_secret, secrets_in
 
 _USE_IMAGE = "use-image "
 
@@ -52,6 +53,7 @@ class SandboxEnvironment(DockerEnvironment):
 
     def _start_container(self) -> None:
         config = self.config
+        keep_secret(secrets_in(config.env))
         if config.image:
             self.container = Container(
                 config.image, limits=config, owner=config.owner, network=config.network

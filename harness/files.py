@@ -14,6 +14,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ValidationError
 
 from agentttc.errors import InputError, SetupError
+from agentttc.files import make_private_folder, private_opener
 from agentttc.problems import first_problem
 
 GB = 10**9
@@ -73,9 +74,9 @@ def write_json(path: Path, value: Any) -> None:
 def write_atomically(path: Path, content: bytes) -> None:
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_private_folder(path.parent)
         try:
-            with draft.open("wb") as file:
+            with open(draft, "wb", opener=private_opener) as file:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
@@ -98,8 +99,8 @@ def require_space(path: Path, needed: float, advice: str = "Free some space") ->
 def locked(folder: Path) -> Iterator[None]:
     """Keep other agentttc commands from writing to `folder`. The lock dies with the process."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = (folder / ".lock").open("w")
+        make_private_folder(folder)
+        lock = open(folder / ".lock", "w", opener=private_opener)  # noqa: SIM115
     except OSError as error:
         raise _unwritable(folder, error) from None
     with lock:

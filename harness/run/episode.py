@@ -1,7 +1,6 @@
 """One agent on one task. It runs on any worker, and returns all that it made."""
 
 import json
-import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,8 +18,8 @@ from agentttc.harness.run.testbed import Assignment, open_workspace
 from agentttc.harness.store.activity import activity_of
 from agentttc.harness.store.folder import PATCH_FILE, trajectory_name
 from agentttc.harness.store.records import EpisodeRecord, EpisodeSeconds
-from agentttc.log.reader import read_log
-from agentttc.secrets import redact
+from agentttc.log.writer import MemoryLog
+from agentttc.secrets import keep_secret, known_secrets, redact, scrub_json, secrets_in
 
 
 @dataclass(frozen=True)
@@ -71,28 +70,31 @@ def _play(order: EpisodeRequest) -> FinishedEpisode:
     if isinstance(seed := (setup.model.get("model_kwargs") or {}).get("seed"), int):
         request["seed"] = seed + order.repeat  # Or else every repeat would be the same.
 
-    with tempfile.TemporaryDirectory(prefix="agentttc-") as scratch:
-        log = Path(scratch, LOG_FILE)
-        model = setup.new_model(order.ttc.model_copy(update={"log": log}), order.url, **request)
-        model.episode = f"{order.arm}/{order.repeat}/{task.instance_id}"
-        with open_workspace(setup, task, order.owner, order.mirror) as (environment, notes):
-            agent = _TimedAgent(model, environment, **setup.agent)
-            episode.failure = _run(agent, order)
-        activity = activity_of(model.totals, read_log(log))
-        files = {LOG_FILE: log.read_bytes()}
+    keep_secret(secrets_in([setup.environment, setup.model, setup.urls]))
+    model = setup.new_model(order.ttc.model_copy(update={"log": None}), order.url, **request)
+    model.episode = f"{order.arm}/{order.repeat}/{task.instance_id}"
+    model.selector.log = log = MemoryLog()
+    with open_workspace(setup, task, order.owner, order.mirror) as (environment, notes):
+        agent = _TimedAgent(model, environment, **setup.agent)
+        episode.failure = _run(agent, order)
 
     trajectory = agent.serialize({"instance_id": task.instance_id})
     info, totals = trajectory["info"], model.totals
     info["config"] = redact(info["config"])
-    episode.exit_status, episode.notes, episode.activity = info["exit_status"], notes, activity
+    episode.exit_status = info["exit_status"]
+    episode.notes, episode.activity = notes, activity_of(totals, log.records())
     episode.seconds = EpisodeSeconds(
         whole=time.monotonic() - started,
         model=totals.seconds - totals.fanout_seconds,
         fan_out=totals.fanout_seconds,
         tools=agent.tool_seconds,
     )
-    files[trajectory_name(task.instance_id)] = json.dumps(trajectory, indent=2).encode()
-    files[PATCH_FILE] = info["submission"].encode()
+    stored = json.dumps(scrub_json(trajectory, known_secrets()), indent=2)
+    files = {
+        LOG_FILE: b"".join(log.lines),
+        trajectory_name(task.instance_id): stored.encode(),
+        PATCH_FILE: info["submission"].encode(),  # As it is, or its verdict would be another's.
+    }
     return FinishedEpisode(episode, files)
 
 

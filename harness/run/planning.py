@@ -18,6 +18,7 @@ from agentttc.harness.store.differences import differences
 from agentttc.harness.store.folder import RunFolder
 from agentttc.harness.store.records import ArmPlan, RunPlan
 from agentttc.harness.tasks import Task
+from agentttc.secrets import redact
 from agentttc.train.unseen import cards_of, configs_by_task
 
 _ANOTHER_FOLDER = "Undo that, or use another --out."
@@ -48,6 +49,7 @@ def extended_plan(folder: RunFolder, experiment: Experiment) -> tuple[RunPlan, l
     """The folder's plan and tasks, with the experiment added. Nothing is written."""
     settings = _as_stored(experiment.setup.settings())
     plan = folder.plan() or RunPlan(dataset=experiment.dataset, settings=settings)
+    plan.settings = redact(plan.settings)  # An earlier release knew fewer names for a secret.
     if changed := _changes(plan.settings, settings):
         raise ConfigError(
             f"The settings that the arms of {folder.path} share ({', '.join(plan.arms)}) have "

@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from collections import Counter
 from itertools import groupby
 from pathlib import Path
@@ -70,6 +71,7 @@ def test_arms_take_turns_and_differ_only_in_selection(scripted, toys, out, arm_f
     scripted.answer = commands
     arms = f"baseline,{arm_file('best', 'n: 3')}"
     key = ["-c", "model.api_key=sk-never-stored", "-c", "model.model_kwargs.temperature=0.6"]
+    key += ["-c", "environment.env.HF_TOKEN=hf-never-stored"]
     invoke(*run_arguments(scripted, toys, out, "--arms", arms, "--block-size", 2, *key))
 
     requests = episode_requests(scripted)
@@ -85,7 +87,9 @@ def test_arms_take_turns_and_differ_only_in_selection(scripted, toys, out, arm_f
 
     assert routine("baseline") == routine("best") and routine("best").total() == 6
     assert HIDDEN_TEST not in json.dumps(requests)
-    assert not any(b"sk-never-stored" in p.read_bytes() for p in out.rglob("*") if p.is_file())
+    assert "hf-never-stored" in json.dumps(requests)
+    assert not any(b"never-stored" in p.read_bytes() for p in out.rglob("*") if p.is_file())
+    assert not [path for path in (out, *out.rglob("*")) if path.stat().st_mode & 0o077]
     assert not containers_of(out)
 
     report = invoke_json("report", out)
@@ -105,6 +109,14 @@ def test_arms_take_turns_and_differ_only_in_selection(scripted, toys, out, arm_f
         "instance_id": "toy__calc-1",
         "model_patch": trajectory["info"]["submission"],
     }
+
+
+def test_an_episode_needs_no_temporary_folder(scripted, toys, out, monkeypatch):
+    scripted.answer = SOLVE
+    monkeypatch.setattr(tempfile, "tempdir", "/dev/full")
+    invoke(*run_arguments(scripted, toys, out, "--slice", ":1", "--no-grade"))
+    log = out / "arms/baseline/0/toy__calc-0/selections.jsonl"
+    assert [record.outcome for record in read_log(log)] == ["draft", "routine"]
 
 
 def test_a_model_that_types_the_gold_patch_resolves_real_tasks(scripted, real_tasks, out):
