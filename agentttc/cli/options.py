@@ -46,6 +46,14 @@ GradeTimeout = Annotated[
 GradeMemory = Annotated[
     float, Option(min=0.05, help="GiB of memory for one task's tests.", rich_help_panel="Grading")
 ]
+GradeNetwork = Annotated[
+    bool,
+    Option(
+        "--grade-network",
+        help="Give all tests the network, not only those whose script installs something.",
+        rich_help_panel="Grading",
+    ),
+]
 
 
 def comma_separated(*values: str) -> list[str]:

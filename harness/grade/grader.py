@@ -78,7 +78,7 @@ class Grader:
         return ids
 
     def _logs(self, task: Task, patch: str, image_id: str) -> str:
-        return f"verdicts/{verdict_key(task, patch, image_id, self._settings.limits)}"
+        return f"verdicts/{verdict_key(task, patch, image_id, self._settings)}"
 
     def _cached(self, task: Task, patch: str, image_id: str) -> PatchVerdict | None:
         path = self._machines.folder / self._logs(task, patch, image_id) / _VERDICT_FILE

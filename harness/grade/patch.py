@@ -13,6 +13,7 @@ from pydantic import Field
 from agentttc.errors import ConfigError
 from agentttc.harness.containers.container import Container, ContainerLimits
 from agentttc.harness.containers.images import Image, ensure_image, require_healthy_docker
+from agentttc.harness.grade.network import needs_network
 from agentttc.harness.store.records import PatchVerdict
 from agentttc.harness.tasks import Task
 from agentttc.settings import Settings
@@ -28,6 +29,8 @@ class GradingSettings(Settings):
     """Seconds for one task's tests."""
     limits: ContainerLimits = ContainerLimits()
     """The resources of the container in which they run."""
+    network: bool = False
+    """Give every task the network, and not only those whose scripts fetch something."""
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,13 @@ class Graded:
     logs: dict[str, bytes]
 
 
-def verdict_key(task: Task, patch: str, image_id: str, limits: ContainerLimits) -> str:
+def verdict_key(task: Task, patch: str, image_id: str, settings: GradingSettings) -> str:
     """A hash of all that decides a verdict."""
     tests = task.model_dump(exclude={"instance_id", "image", "problem_statement", "patch"})
+    limits = settings.limits
     parts = [patch, tests, image_id, limits.memory_gb, limits.processes, _SWEBENCH_VERSION]
+    if settings.network and not needs_network(task.eval_script):
+        parts.append("network")
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
@@ -56,11 +62,10 @@ def grade_patch(
         )
     image = ensure_image(task.image, mirror)
     logs = {"patch.diff": patch.encode(errors="replace")}
+    network = settings.network or needs_network(task.eval_script)
     try:
-        # The network and SYS_ADMIN are swebench's: its scripts install packages, some a browser.
-        with Container(
-            image.id, limits=settings.limits, owner=owner, network=True, capabilities=["SYS_ADMIN"]
-        ) as container:
+        # swebench also grants SYS_ADMIN, for the browsers of the multimodal tasks that we refuse.
+        with Container(image.id, limits=settings.limits, owner=owner, network=network) as container:
             return Graded(_evaluate(container, task, patch, settings.timeout, logs), image, logs)
     finally:
         require_healthy_docker()

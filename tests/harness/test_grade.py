@@ -4,8 +4,10 @@ import os
 import pytest
 
 from agentttc.errors import InputError, SetupError
-from agentttc.harness.containers.container import ContainerError
+from agentttc.harness.containers.container import ContainerError, connect
 from agentttc.harness.grade import patch as verdicts
+from agentttc.harness.grade.network import needs_network
+from agentttc.harness.store.records import PatchVerdict
 from rig.harness import (
     FIX,
     GOLD,
@@ -18,6 +20,7 @@ from rig.harness import (
     write_lines,
     write_patches,
 )
+from tests.needs import shared_rows
 
 
 @pytest.fixture
@@ -84,7 +87,44 @@ def test_verdicts_are_cached_by_content_and_never_by_name(altered_image, tmp_pat
     assert verdict(GOLD, eval_script=toy_row(1)["eval_script"].replace("42", "43")) == (0, 3)
     altered_image(FIX, name=image)
     assert verdict(IRRELEVANT) == (1, 4)
-    assert all(settings["network"] for settings in started)
+
+
+def test_tests_get_no_privilege_and_the_network_only_at_need(toy_image, tmp_path, monkeypatch):
+    hosts = []
+
+    def look(container, *_):
+        host = connect().api.inspect_container(container.id)["HostConfig"]
+        hosts.append((host["CapAdd"] or [], host["NetworkMode"] != "none"))
+        return PatchVerdict(status="resolved")
+
+    monkeypatch.setattr(verdicts, "_evaluate", look)
+    for script, *more in [("pytest",), ("pip install -e .",), ("pytest", "--grade-network")]:
+        dataset = write_lines(tmp_path / "d.jsonl", [toy_row(1, toy_image, eval_script=script)])
+        grade(dataset, "gold", tmp_path / "out", *more)
+    assert hosts == [([], False), ([], True), ([], True)]
+
+
+@pytest.mark.parametrize(
+    ("script", "needed"),
+    [
+        ("cd /testbed && python -m pip -q install -e '.[test]'", True),
+        ("python setup.py install", True),
+        ("git apply - <<'END'\n+x\nEND\n./gradlew test", True),
+        ("cargo test", True),
+        ("cargo test --offline", False),
+        ("pip install \\\n  --no-index wheels/*", False),
+        ("conda activate testbed\n# pip install .\ngit checkout HEAD tox.ini", False),
+        ("git apply - <<'END'\n+Run pip install, then go on.\nEND\npytest go/", False),
+    ],
+)
+def test_which_scripts_need_the_network(script, needed):
+    assert needs_network(script) == needed
+
+
+def test_official_scripts_get_the_network_and_offline_ones_do_not():
+    for row in shared_rows("verified_offline.jsonl"):
+        assert needs_network(row["eval_script"])
+        assert not needs_network(row["offline"]["eval_script"])
 
 
 def test_our_failures_are_retried_shown_apart_and_not_cached(toys, tmp_path, monkeypatch):

@@ -29,6 +29,7 @@ def command(
     remove_images: options.RemoveImages = False,
     grade_timeout: options.GradeTimeout = 1800,
     grade_memory: options.GradeMemory = 8,
+    grade_network: options.GradeNetwork = False,
 ) -> None:
     """Grade patches with swebench's tests and verdicts."""
     from agentttc.harness.containers.container import ContainerLimits
@@ -39,7 +40,7 @@ def command(
     from agentttc.harness.tasks import Selection
 
     settings = GradingSettings(
-        timeout=grade_timeout, limits=ContainerLimits(memory_gb=grade_memory)
+        timeout=grade_timeout, limits=ContainerLimits(memory_gb=grade_memory), network=grade_network
     )
     placement = Placement(workers, ray=ray, mirror=mirror, remove_images=remove_images)
     selection = Selection(options.comma_separated(ids), pattern, positions)

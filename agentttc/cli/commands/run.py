@@ -55,6 +55,7 @@ def command(
     ] = None,
     grade_timeout: options.GradeTimeout = 1800,
     grade_memory: options.GradeMemory = 8,
+    grade_network: options.GradeNetwork = False,
 ) -> None:
     """Run mini-swe-agent on SWE-bench with and without selection, grade it, and report."""
     from agentttc.harness.containers.container import ContainerLimits
@@ -80,7 +81,9 @@ def command(
     # A server can feed far more agents than this machine can run test suites.
     grade_workers = grade_workers or (workers if ray else min(workers, os.cpu_count() or 1))
     placement = Placement(workers, grade_workers, ray, mirror, remove_images)
-    grading = GradingSettings(timeout=grade_timeout, limits=ContainerLimits(memory_gb=grade_memory))
+    grading = GradingSettings(
+        timeout=grade_timeout, limits=ContainerLimits(memory_gb=grade_memory), network=grade_network
+    )
 
     failed = run(experiment, out, placement, Schedule(block_size, gpus, grading if grade else None))
     report = build_report([out])
