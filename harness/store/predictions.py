@@ -1,10 +1,13 @@
 """Predictions in any shape that swebench reads: a list, JSON Lines, or mini's preds.json."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
 from agentttc.errors import InputError
-from agentttc.harness.files import read_json_values
+from agentttc.harness.files import list_briefly, read_json_values
+
+logger = logging.getLogger(__name__)
 
 PREDICTIONS_FILE = "preds.json"
 
@@ -14,6 +17,7 @@ def load_patches(path: Path) -> dict[str, str]:
     if path.is_dir():
         path /= PREDICTIONS_FILE
     patches: dict[str, str] = {}
+    repeated: set[str] = set()
     rows = [row for value in read_json_values(path) for row in _rows(value)]
     for number, row in enumerate(rows, 1):
         if not (
@@ -26,8 +30,15 @@ def load_patches(path: Path) -> dict[str, str]:
                 f"Prediction {number} of {path} needs `instance_id` and `model_patch`, as text."
             )
         name, patch = row["instance_id"].strip(), row["model_patch"] or ""
-        if patches.setdefault(name, patch) != patch:
-            raise InputError(f"{path} has two different patches for {name}. Keep one.")
+        if name in patches:
+            repeated.add(name)
+        patches[name] = patch
+    if repeated:
+        logger.warning(
+            "%s lists %s more than once. As in swebench, the last of each counts.",
+            path,
+            list_briefly(sorted(repeated)),
+        )
     if not patches:
         raise InputError(f"{path} has no predictions.")
     return patches

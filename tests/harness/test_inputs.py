@@ -115,7 +115,6 @@ def test_predictions_come_in_every_shape_that_swebench_reads(tmp_path):
     [
         ("{}", "no predictions"),
         ('{"instance_id": "a", "patch": "x"}', "needs `instance_id` and `model_patch`"),
-        ('{"a": {"model_patch": "x"}}\n{"a": {"model_patch": "y"}}', "two different patches for a"),
         ('\n{"instance_id": "a", "model_pa', "line 2, is not JSON"),
     ],
 )
@@ -123,6 +122,12 @@ def test_bad_predictions_are_refused(tmp_path, text, message):
     (tmp_path / "p.json").write_text(text)
     with pytest.raises(InputError, match=message):
         load_patches(tmp_path / "p.json")
+
+
+def test_the_last_prediction_for_a_task_counts_as_in_swebench(tmp_path, caplog):
+    rows = [{"instance_id": name, "model_patch": patch} for name, patch in ("ax", "by", "az")]
+    assert load_patches(write_lines(tmp_path / "p.json", rows)) == {"a": "z", "b": "y"}
+    assert "lists a more than once" in caplog.text
 
 
 @pytest.mark.parametrize("text", [False, True])
