@@ -1,10 +1,10 @@
-"""One background event loop, on which every synchronous caller in the process runs its steps."""
+"""The event loop that all synchronous callers share, and threads that never hold up an exit."""
 
 import asyncio
 import atexit
 import os
 import threading
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
@@ -67,3 +67,18 @@ def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
     finally:
         if future.cancel():
             unwound.wait(_CLEANUP_SECONDS)  # So that its requests are aborted and it is logged.
+
+
+def in_thread(work: Callable[[], T]) -> Future[T]:
+    """Start `work`. An executor's threads would keep an interrupted process until theirs ended."""
+    future = Future[T]()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future

@@ -1,4 +1,4 @@
-"""Runs scripts in copies of the container whose process 1 it can see. copies.py starts it.
+"""Runs scripts in copies of the container whose process 1 it can see. sandbox.py starts it.
 
 A copy is an overlay of that container's files, read-only, under a small tmpfs that takes the
 writes. So it is made in milliseconds whatever the project's size, and the tmpfs lists what
@@ -37,8 +37,12 @@ OPEN_TREE, MOVE_MOUNT, HERE = 428, 429, -100
 DIE_WITH_PARENT, DROP_CAPABILITY, NO_NEW_PRIVILEGES = 1, 24, 38
 # CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID and NET_BIND_SERVICE.
 KEPT_CAPABILITIES = (0, 1, 3, 4, 5, 6, 7, 10)
-DEVICES = {"null": 3, "zero": 5, "full": 7, "random": 8, "urandom": 9}
+DEVICES = {"null": (1, 3), "zero": (1, 5), "full": (1, 7), "random": (1, 8), "urandom": (1, 9)}
+DEVICES["tty"] = (5, 0)
 STREAMS = {"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"}
+
+# Process 1 is spared most signals, so a shell takes that place and the command is its child.
+LAUNCH = ["sh", "-c", '(exec "$@" 2>&1); exit $?', "sh"]
 
 NOT_REPORTED = {"__pycache__", ".git", ".cache", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
 MAX_CHANGES, MAX_FILE, MAX_CONTENT, OUTPUT_KEPT = 1000, 2**21, 2**23, 2**14
@@ -91,7 +95,7 @@ def make_copy(job: dict[str, Any]) -> list[tuple[str, str]]:
             os.mkdir(upper)
             os.mkdir(work)
             layers = f"lowerdir={lower},upperdir={upper},workdir={work}"
-            mount("overlay", COPY + point, NO_DEVICES, f"{layers},metacopy=off,redirect_dir=off")
+            mount_overlay(COPY + point, f"{layers},metacopy=off")
             overlays.append((point.rstrip("/"), upper))
         elif os.path.isfile(ORIGINAL + point):  # Such as /etc/hosts. Never a socket.
             mount("none", COPY + point, BIND, source=ORIGINAL + point)
@@ -101,15 +105,26 @@ def make_copy(job: dict[str, Any]) -> list[tuple[str, str]]:
     return overlays
 
 
+def mount_overlay(target: str, options: str) -> None:
+    try:  # Without redirects, no folder of the original can be renamed.
+        mount("overlay", target, NO_DEVICES, f"{options},redirect_dir=on")
+    except OSError:  # A rootless Docker may not grant them.
+        mount("overlay", target, NO_DEVICES, options)
+
+
 def make_devices() -> None:
     os.mkdir(folder := f"{SCRATCH}/dev")
-    for name, minor in DEVICES.items():
-        os.mknod(f"{folder}/{name}", stat.S_IFCHR, os.makedev(1, minor))
+    for name, numbers in DEVICES.items():
+        os.mknod(f"{folder}/{name}", stat.S_IFCHR, os.makedev(*numbers))
         os.chmod(f"{folder}/{name}", 0o666)
     for name, descriptor in STREAMS.items():
         os.symlink(f"/proc/self/fd{descriptor}", f"{folder}/{name}")
     os.mkdir(f"{folder}/shm")
+    os.chmod(f"{folder}/shm", 0o1777)
+    os.mkdir(f"{folder}/pts")
+    os.symlink("pts/ptmx", f"{folder}/ptmx")
     mount("none", f"{COPY}/dev", BIND, source=folder)
+    mount("devpts", f"{COPY}/dev/pts", NO_SETUID, "newinstance,ptmxmode=0666,max=64")
 
 
 def confine(cwd: str) -> None:
@@ -137,11 +152,11 @@ def run(command: str, job: dict[str, Any]) -> tuple[int | None, str]:
         call("unshare", NEW_PIDS)  # When the command ends, so does all that it started.
         try:
             process = subprocess.Popen(
-                [*job["interpreter"], command],
+                [*LAUNCH, *job["interpreter"], command],
                 env=job["env"],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
+                stderr=subprocess.DEVNULL,
                 bufsize=0,
                 preexec_fn=lambda: confine(job["cwd"]),
                 start_new_session=True,
@@ -167,14 +182,19 @@ def finish(process: subprocess.Popen[bytes], deadline: float) -> tuple[int | Non
     return exit_code, output.decode(errors="replace")
 
 
-def touched(path: str, upper: str, was_folder: bool) -> Iterator[tuple[str, bool]]:
+def touched(
+    path: str, upper: str, was_folder: bool, moved: bool = False
+) -> Iterator[tuple[str, bool]]:
     """Each path under `path` that was written or deleted, and whether its folder is an old one."""
     before = set(os.listdir(ORIGINAL + path)) if was_folder else set()
-    gone = before - set(os.listdir(COPY + path))
-    for name in sorted((gone | set(os.listdir(upper))) - NOT_REPORTED):
-        if is_folder(f"{upper}/{name}"):
+    after = set(os.listdir(COPY + path))
+    # What a renamed folder holds was never written, so `upper` does not list it.
+    moved = moved or "trusted.overlay.redirect" in os.listxattr(upper)
+    written = after if moved else set(os.listdir(upper))
+    for name in sorted(((before - after) | written) - NOT_REPORTED):
+        if is_folder(f"{COPY}{path}/{name}"):
             old = was_folder and is_folder(f"{ORIGINAL}{path}/{name}")
-            yield from touched(f"{path}/{name}", f"{upper}/{name}", old)
+            yield from touched(f"{path}/{name}", f"{upper}/{name}", old, moved)
         else:
             yield f"{path}/{name}", was_folder
 

@@ -9,7 +9,7 @@ import asyncio
 import base64
 import json
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from importlib import resources
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ from agentttc.harness.containers.container import (
     connect,
     docker_errors,
 )
+from agentttc.runtime import in_thread
 from agentttc.secrets import redact, scrub
 
 _SCRIPT, _JOB = "/agentttc-copier.py", "/agentttc-job.json"
@@ -59,15 +60,13 @@ class Copies:
             "bytes": int(self._limits.memory_gb * 2**30 / 2 / _AT_ONCE),
             **self._shell._asdict(),
         }
-        # Threads of our own, since the loop's few would make agents wait for each other.
-        threads, loop = ThreadPoolExecutor(2), asyncio.get_running_loop()
-        starting = threads.submit(self._start)
+        starting = in_thread(self._start)
         try:
             copier = await asyncio.wrap_future(starting)
-            return await loop.run_in_executor(threads, self._run, copier, job)
+            return await asyncio.wrap_future(in_thread(lambda: self._run(copier, job)))
         finally:  # Removing it also ends a run that was cancelled. The agent need not wait.
-            threads.submit(lambda: starting.result().remove())
-            threads.shutdown(wait=False)
+            with suppress(RuntimeError):  # No thread starts as Python exits; the copier goes too.
+                in_thread(lambda: starting.result().remove())
 
     def _start(self) -> Container:
         with docker_errors("look at the agent's container"):

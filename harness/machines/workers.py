@@ -15,6 +15,8 @@ from typing import Any, Generic, TypeVar
 from urllib.parse import urlsplit
 
 from agentttc.errors import ConfigError, SetupError, TTCError, describe
+from agentttc.runtime import in_thread
+from agentttc.secrets import known_secrets, scrub
 
 T = TypeVar("T")
 Key = TypeVar("Key")
@@ -37,7 +39,7 @@ class Failure:
 
     @classmethod
     def of(cls, error: Exception) -> "Failure":
-        return cls(describe(error))
+        return cls(scrub(describe(error), known_secrets()))  # It is stored, and printed.
 
 
 class Workers:
@@ -75,17 +77,7 @@ class Workers:
         work()
 
     def _start(self, job: WorkerJob[Key, T]) -> Future[T]:
-        future = Future[T]()
-
-        def work() -> None:
-            try:
-                future.set_result(job.work())
-            except BaseException as error:
-                future.set_exception(error)
-
-        # An executor's threads would hold up an interrupted process until their episodes end.
-        threading.Thread(target=work, daemon=True).start()
-        return future
+        return in_thread(job.work)
 
     def _cause(self, error: Exception) -> Exception:
         return error

@@ -67,6 +67,47 @@ def test_a_copy_has_the_agents_files_and_shell_and_reports_what_changed(environm
     assert shell.results[0][1:] == (3, "/testbed\n/opt/venv/bin/python\n[redacted]\n")
 
 
+def test_commands_end_in_a_copy_as_in_the_container(environment):
+    environment.execute({"command": "mkdir -p a/in b/in; echo 1 > a/in/f; echo 2 > b/in/f"})
+    commands = [
+        "git add a && git mv a c",
+        'python -c \'import os; [os.rename(*pair) for pair in ("bd", "de")]\'',
+        'python -c \'import pty; pty.spawn(["sh", "-c", "echo hi > /dev/tty"])\'',
+        "python -c 'import os; os.kill(os.getpid(), 15)'",
+        "echo out; echo error >&2; kill -INT $$",
+    ]
+    *trials, swap = try_each(environment, *commands, "mv a c; mv b a; mv c b", timeout=20)
+    for command, trial in zip(commands, trials, strict=True):
+        real = environment.execute({"command": command})
+        assert trial.results[0][1:] == (real["returncode"], real["output"])
+    assert Change("/testbed/c/in/f", None, b"1\n") in trials[0].changes
+    assert swap.changes == [
+        Change("/testbed/a/in/f", b"1\n", b"2\n"),
+        Change("/testbed/b/in/f", b"2\n", b"1\n"),
+    ]
+
+
+def test_a_dry_run_does_not_hold_up_the_end_of_its_process(toy_image):
+    program = f"""
+import asyncio, threading, time
+from agentttc.harness.containers.container import Container, ContainerLimits
+from agentttc.harness.containers.sandbox import AgentShell, Copies
+
+agent = Container({toy_image!r}, limits=ContainerLimits(), owner="{(owner := uuid.uuid4().hex)}")
+sandbox = Copies(agent.id, AgentShell(["bash", "-c"], "/", {{}}), ContainerLimits(), "{owner}")
+trying = sandbox.try_each([["sleep 600"]], 600, 600)
+threading.Thread(target=asyncio.run, args=[trying], daemon=True).start()
+input()
+"""
+    with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE) as process:
+        try:
+            wait_until(lambda: len(containers_of(owner)) == 2)
+            process.communicate(b"\n", timeout=30)
+        finally:
+            process.kill()
+    wait_until(lambda: not containers_of(owner))
+
+
 def test_a_candidate_harms_only_its_own_copy(environment):
     look = "cat calc.py /etc/hosts; ls /; ps -eo comm"
     environment.execute({"command": "nohup sleep 600 >/dev/null 2>&1 &"})
@@ -76,7 +117,7 @@ def test_a_candidate_harms_only_its_own_copy(environment):
         "sleep 600 & sleep 600",
         "cat /dev/zero > big",
         ["rm -rf /testbed /etc /usr/bin", "ls"],
-        "pkill sleep; pkill bash; echo x >> /etc/hosts",
+        "echo x >> /etc/hosts; pkill sleep; pkill bash",
         "grep -c : /proc/net/dev; mount -t tmpfs none /mnt || unshare -U true || echo confined",
         FIX,
         timeout=2,
