@@ -27,6 +27,7 @@ def create_app(
     *,
     api_key: str | None = None,
     upstream_key: str | None = None,
+    host: str = "localhost",
 ) -> FastAPI:
     """Clients must show `api_key`. With neither key set, a client's own goes to the upstream."""
     keep_secret(filter(None, [api_key, upstream_key]))
@@ -47,7 +48,7 @@ def create_app(
         return Response(listing, media_type="application/json")
 
     app = FastAPI(openapi_url=None, lifespan=lifespan, redirect_slashes=False)
-    app.add_middleware(Gate, settings, metrics, api_key, upstream.secrets)
+    app.add_middleware(Gate, settings, metrics, api_key, upstream.secrets, host)
     completions = Completions(upstream, settings, metrics)
     for base in ("/v1", ""):
         app.add_route(f"{base}/chat/completions", completions, ["POST"])  # type: ignore[arg-type]

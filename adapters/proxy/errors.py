@@ -19,7 +19,11 @@ from agentttc.secrets import scrub
 logger = logging.getLogger(__name__)
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
+    429: {"Retry-After": "1"},
+}
 # The first that fits. A 400 for a capability, since clients would retry a 5xx in vain.
 _STATUS_AND_CODE = (
     (InputError, 400, "invalid_request"),

@@ -16,7 +16,14 @@ from agentttc.adapters.proxy.settings import ProxySettings
 
 _OPEN_TO_ALL = ("/health",)
 _LOCAL_ORIGIN = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
+# Names that no web page can point at this machine. Docker Desktop forwards its own to loopback.
+_LOCAL_HOST = re.compile(
+    r"([\w-]+\.)*localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1\]|host\.(docker|containers)\.internal"
+)
 _CLIENT_LEFT = 499  # As in nginx.
+# How long a client may send, or take, nothing.
+STALL_SECONDS = 60.0
+_SLOWEST_BYTES_A_SECOND = 1024
 
 
 def _bearer_in(headers: Headers) -> str | None:
@@ -32,12 +39,14 @@ class Gate:
         metrics: Metrics,
         api_key: str | None,
         secrets: Sequence[str],
+        host: str,
     ) -> None:
         self._app = app
         self._settings = settings
         self._metrics = metrics
         self._api_key = api_key
         self._secrets = secrets
+        self._host = host.lower()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"] in _OPEN_TO_ALL:
@@ -47,7 +56,11 @@ class Gate:
         async def noting_status(message: Message) -> None:
             nonlocal status
             status = status or message.get("status")
-            await send(message)
+            try:
+                async with asyncio.timeout(STALL_SECONDS):
+                    await send(message)
+            except TimeoutError:
+                raise ClientDisconnect from None
 
         try:
             await self._serve(Request(scope, receive), noting_status)
@@ -80,10 +93,16 @@ class Gate:
             ):
                 message = "send the proxy's API key, as `Authorization: Bearer KEY`"
                 raise RefusalError(401, "invalid_api_key", message)
+            return
         # Any page in the user's browser can post to loopback.
-        elif not _LOCAL_ORIGIN.fullmatch(headers.get("origin", "http://localhost")):
+        if not _LOCAL_ORIGIN.fullmatch(headers.get("origin", "http://localhost")):
             message = "a web page needs a key; start the proxy with AGENTTTC_API_KEY set"
             raise RefusalError(403, "origin_not_allowed", message)
+        # And one whose own name resolves to loopback can read the answers, with no Origin.
+        host = re.sub(r"\.?(:\d*)?$", "", headers.get("host", self._host).lower())
+        if host != self._host and not _LOCAL_HOST.fullmatch(host):
+            message = "call the proxy as localhost, or start it with AGENTTTC_API_KEY set"
+            raise RefusalError(403, "host_not_allowed", message)
 
     @contextmanager
     def _admitted(self) -> Iterator[None]:
@@ -100,7 +119,7 @@ class Gate:
         most = self._settings.max_body_mib * 2**20
         chunks, size = [], 0
         if int(request.headers.get("content-length", 0)) <= most:
-            async for chunk in request.stream():
+            async for chunk in _while_arriving(request.stream()):
                 chunks.append(chunk)
                 if (size := size + len(chunk)) > most:
                     break
@@ -110,6 +129,23 @@ class Gate:
             f"the request is over {most / 2**20:g} MiB; shorten it, or raise proxy.max_body_mib"
         )
         raise RefusalError(413, "request_too_large", message)
+
+
+async def _while_arriving(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """Each byte buys a little time, so neither silence nor a trickle can keep a slot."""
+    now = asyncio.get_running_loop().time
+    deadline = now() + STALL_SECONDS
+    while True:
+        try:
+            async with asyncio.timeout_at(deadline):
+                chunk = await anext(chunks, b"")
+        except TimeoutError:
+            message = "the request's body stopped arriving; send it again"
+            raise RefusalError(408, "request_timeout", message) from None
+        if not chunk:
+            return
+        deadline = min(deadline + len(chunk) / _SLOWEST_BYTES_A_SECOND, now() + STALL_SECONDS)
+        yield chunk
 
 
 @asynccontextmanager

@@ -33,7 +33,9 @@ def command(
         ttc = ttc.model_copy(update={"log": log.expanduser().absolute()})
     api_key, upstream_key = api_key.strip(), upstream_key.strip()
     with server.listen(host, port, has_key=bool(api_key)) as listener:
-        app = create_app(upstream, ttc, settings, api_key=api_key, upstream_key=upstream_key)
+        app = create_app(
+            upstream, ttc, settings, api_key=api_key, upstream_key=upstream_key, host=host
+        )
         typer.echo(f"Serving on {server.url_of(listener)}")
         typer.echo(
             f"{ttc.strategy.name} picks among {ttc.n} at each edit. Log: {ttc.log or 'none'}"

@@ -1,0 +1,56 @@
+"""Clients that must not be answered, or must not keep a slot."""
+
+import asyncio
+
+import pytest
+from starlette.responses import StreamingResponse
+
+from agentttc.adapters.proxy import gate
+from agentttc.adapters.proxy.metrics import Metrics
+from agentttc.adapters.proxy.settings import ProxySettings
+from tests.proxy.test_chat import HTTP, post
+
+
+@pytest.mark.parametrize(
+    ("host", "status"),
+    [
+        ("example.com:8100", 403),
+        ("localhost.example.com", 403),
+        ("127.0.0.1.example.com", 403),
+        ("LOCALHOST.:8100", 200),
+        ("[::1]:8100", 200),
+        ("host.docker.internal:8100", 200),
+    ],
+)
+def test_a_keyless_proxy_answers_only_to_local_names(proxy, host, status):
+    assert post(proxy, headers={"Host": host}).status_code == status
+    for path in ("/metrics", "/v1/models"):
+        assert HTTP.get(proxy.root + path, headers={"Host": host}).status_code == status
+
+
+@pytest.mark.parametrize(
+    ("chunks", "pause", "reads", "counted_as"),
+    [
+        ([b"{"], 60, True, "408"),
+        ([b" "] * 1000, 0.05, True, "408"),
+        ([b" " * 1024] * 12, 0.05, True, "200"),
+        ([b"{}"], 0, False, "499"),
+    ],
+    ids=["silent", "trickling", "slow", "not reading"],
+)
+def test_a_stalled_client_gives_up_its_slot(monkeypatch, chunks, pause, reads, counted_as):
+    monkeypatch.setattr(gate, "STALL_SECONDS", 0.4)
+    metrics, left = Metrics(), list(chunks)
+    app = gate.Gate(StreamingResponse(["Hi"]), ProxySettings(), metrics, None, [], "localhost")
+
+    async def receive():
+        await asyncio.sleep(pause if left else 60)
+        return {"type": "http.request", "body": left.pop(), "more_body": bool(left)}
+
+    async def send(message):
+        await asyncio.sleep(0 if reads else 60)
+
+    scope = {"type": "http", "method": "POST", "path": "/v1/chat/completions", "headers": []}
+    asyncio.run(asyncio.wait_for(app(scope, receive, send), 10))
+    assert metrics.running == 0
+    assert metrics.registry.get_sample_value("agentttc_requests_total", {"status": counted_as}) == 1
