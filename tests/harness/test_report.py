@@ -128,6 +128,18 @@ def test_a_folder_of_mini_s_own_model_class_gives_times_and_tokens(tmp_path):
     assert (arm["activity"]["decoded_tokens"], arm["activity"]["unparsable_drafts"]) == (60, 2)
 
 
+def test_a_page_replaces_only_a_page(tmp_path):
+    run = simulate_run(tmp_path, flipping(0, 0), tasks=2)
+    (run / "notes.txt").write_text("mine")
+    (run / "link.html").symlink_to("run.json")
+    for name in ("run.json", "grades.json", "notes.txt", "link.html", "arms"):
+        with pytest.raises(InputError, match="is not a page, so it is left alone"):
+            invoke("report", run, "--html", run / name)
+    for name in ("a.html", "a.html", "page", "page"):
+        invoke("report", run, "--html", run / name)
+        assert (run / name).stat().st_mode & 0o777 == 0o600
+
+
 def test_a_folder_that_cannot_be_read_says_why(tmp_path):
     with pytest.raises(InputError, match="holds nothing to report"):
         invoke("report", tmp_path)

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from agentttc.files import require_place_for_page
+
 
 def command(
     folders: Annotated[
@@ -25,6 +27,8 @@ def command(
     """Compare arms: resolve rates, costs, and whether a difference is more than noise."""
     from agentttc.harness.report import build_report, print_report, save_page
 
+    if html:
+        require_place_for_page(html, "--html")
     report = build_report(folders, baseline, gpus)
     if as_json:
         print(json.dumps(asdict(report)))
