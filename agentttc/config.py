@@ -31,6 +31,7 @@ from agentttc.trigger import DEFAULT_TRIGGER, AnyTrigger
 
 MAX_CANDIDATES = 1024
 LOG_FILE = "selections.jsonl"
+_OTHER_SECTIONS = ("proxy", "agent", "environment", "run")
 
 
 def default_log() -> Path:
@@ -154,12 +155,24 @@ def section_in(document: Any, path: Path) -> dict[str, Any]:
     section = document
     for wrapper in ("model", "ttc"):
         if isinstance(section, dict) and wrapper in section:
+            if stray := _stray_keys(section, wrapper, at_top=section is document):
+                raise ConfigError(
+                    f"{path}: {', '.join(stray)} beside `{wrapper}` would be ignored; "
+                    "indent our settings under one `ttc`, and check the spelling"
+                )
             section = section[wrapper]
     if isinstance(section, str) and section in preset_names():
         section = {"preset": section}
     if not isinstance(section, dict | None):
         raise ConfigError(f"{path} must hold settings, such as `n: 32`")
     return {str(key): value for key, value in (section or {}).items()}
+
+
+def _stray_keys(section: dict[Any, Any], wrapper: str, at_top: bool) -> list[str]:
+    """The top of a file may also hold the proxy's and mini's sections, and `model` mini's keys."""
+    if at_top:
+        return [str(key) for key in section if key not in (wrapper, *_OTHER_SECTIONS)]
+    return [key for key in section if key in (*TTCConfig.model_fields, "preset", "proxy")]
 
 
 def merge(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:

@@ -38,6 +38,9 @@ def test_a_file_as_people_save_it(tmp_path, text):
         ("- n", "must hold settings"),
         ("limits: {dedline: sk-secret}", "did you mean 'deadline'"),
         ("n: 100000", "less than or equal to 1024"),
+        ("ttc: {n: 8}\nlog: sk-secret\nproxi: {}", "log, proxi beside `ttc`"),
+        ("model: {model_name: m, ttc: {}, n: 4}", "n beside `ttc`"),
+        ("model: {ttc: {}}\nttc: {n: 4}", "ttc beside `model`"),
         ("preset: quick", "choose one of baseline"),
     ],
 )
