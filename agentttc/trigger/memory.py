@@ -1,9 +1,10 @@
 """What the conversation has shown: which files the agent found, and which it made."""
 
 import re
-from collections.abc import Sequence
+from collections import ChainMap
+from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from agentttc.trigger import names
 from agentttc.trigger.parse import Effects, Write
@@ -47,20 +48,25 @@ def _is_module(text: str) -> bool:
 
 @dataclass
 class Memory:
-    found: set[str] = field(default_factory=set)
+    found: MutableMapping[str, None] = field(default_factory=dict)
     """Files that were read before any step wrote them, so the agent did not make them."""
-    first: dict[str, Write] = field(default_factory=dict)
-    last: dict[str, Write] = field(default_factory=dict)
-    scripts: dict[str, Write] = field(default_factory=dict)
+    first: MutableMapping[str, Write] = field(default_factory=dict)
+    last: MutableMapping[str, Write] = field(default_factory=dict)
+    scripts: MutableMapping[str, Write] = field(default_factory=dict)
     """An edit that each script makes."""
-    modules: set[str] = field(default_factory=set)
+    modules: MutableMapping[str, None] = field(default_factory=dict)
     # Top-level folders: those found, those made, and those that `mkdir -p` may have made.
     old_folders: set[str] = field(default_factory=set)
     new_folders: set[str] = field(default_factory=set)
     grown_folders: set[str] = field(default_factory=set)
 
-    def copy(self) -> "Memory":
-        return Memory(**{name: part.copy() for name, part in vars(self).items()})
+    def overlay(self) -> "Memory":
+        """One that learns without changing this. Files may be many, so they are not copied."""
+        parts: dict[str, Any] = {
+            name: part.copy() if isinstance(part, set) else ChainMap({}, part)
+            for name, part in vars(self).items()
+        }
+        return Memory(**parts)
 
     def learn(self, trace: Trace) -> None:
         if trace.writes:
@@ -71,7 +77,7 @@ class Memory:
 
     def begin(self, trace: Trace) -> None:
         """Take in what holds for the whole action, wherever in it the evidence stands."""
-        self.modules |= trace.modules
+        self.modules.update(dict.fromkeys(trace.modules))
         for write in trace.writes:
             top, _, rest = write.path.partition("/")
             if write.kind not in CREATES or top in self.old_folders or names.is_project_folder(top):
@@ -94,7 +100,7 @@ class Memory:
     def end(self, trace: Trace) -> None:
         for path in trace.reads:
             if path not in self.first and path not in self.found:
-                self.found.add(path)
+                self.found[path] = None
                 self._find_folder(path)
 
     def _find_folder(self, path: str) -> None:

@@ -2,7 +2,9 @@
 
 import logging
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from agentttc.actions import Action
@@ -16,6 +18,17 @@ _MAX_STEPS = 64
 _UP_TO_LAST_BREAK = re.compile(r".*(?:(?<!\\)[\n;]|&&|\|\|)", re.DOTALL)
 
 
+@dataclass(frozen=True)
+class EarlierActions:
+    """The start of a list that only grows. A step then costs the same however late it comes."""
+
+    actions: list[Action]
+    count: int
+
+    def __iter__(self) -> Iterator[Action]:
+        return islice(self.actions, self.count)
+
+
 class Tracer:
     def __init__(
         self, programs: Mapping[str, Program], tools: Mapping[str, Tool], roots: Sequence[str]
@@ -24,9 +37,12 @@ class Tracer:
         self._kept: dict[int, Trace] = {}
         self._weight = 0
         self._steps: dict[int, tuple[list[Action], Memory]] = {}
+        self._followed = EarlierActions([], 0), Memory()
 
     def recall(self, history: Iterable[Action]) -> Memory:
         """Every chunk and candidate of a step brings the same actions, so they are summed once."""
+        if isinstance(history, EarlierActions):
+            return self._follow(history).overlay()
         if not (actions := list(history)):
             return Memory()
         known, memory = self._steps.get(id(actions[-1]), ([], Memory()))
@@ -37,7 +53,16 @@ class Tracer:
             if len(self._steps) >= _MAX_STEPS:
                 self._steps = {}
             self._steps[id(actions[-1])] = actions, memory
-        return memory.copy()
+        return memory.overlay()
+
+    def _follow(self, history: EarlierActions) -> Memory:
+        known, memory = self._followed
+        if known.actions is not history.actions or known.count > history.count:
+            known, memory = EarlierActions([], 0), Memory()
+        for action in history.actions[known.count : history.count]:
+            memory.learn(self.trace(action))
+        self._followed = history, memory
+        return memory
 
     def trace(self, action: Action, partial: bool = False) -> Trace:
         """Never raises: an action that cannot be read gets an empty trace that says why."""

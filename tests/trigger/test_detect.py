@@ -1,12 +1,15 @@
 import json
 import subprocess
 import sys
+from itertools import chain
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
 from agentttc.cli import build_app
 from agentttc.errors import InputError
+from agentttc.trigger.memory import Memory
 
 EDIT = "sed -i 1d shapes.py"
 COMMANDS = ["echo 'print(1)' > shapes.py", EDIT, "sed -i 1d pkg/core.py"]
@@ -73,6 +76,112 @@ def test_a_trajectory_is_one_conversation(detect, reply, indent):
         messages += [{"role": "assistant", **reply(command)}, {"role": "user", "content": "ok"}]
     verdicts, _ = detect(json.dumps({"info": {}, "messages": messages}, indent=indent))
     assert [(v["step"], v["critical"]) for v in verdicts] == [(1, False), (2, False), (3, True)]
+
+
+def as_item(command):
+    arguments = json.dumps({"command": ["bash", "-lc", command]})
+    return {"type": "function_call", "name": "shell", "arguments": arguments}
+
+
+def mini_responses(commands):
+    turns = [
+        [{"object": "response", "output": [as_item(c)]}, {"type": "function_call_output"}]
+        for c in commands
+    ]
+    return [{"messages": [{"role": "user"}, *chain(*turns)], "trajectory_format": "mini"}]
+
+
+def swe_agent(commands):
+    history = [{"role": "assistant", "action": command} for command in commands]
+    shown = {"role": "assistant", "action": EDIT, "is_demo": True}
+    return [{"trajectory": [{"action": c} for c in commands], "history": [shown, *history]}]
+
+
+def openhands(commands):
+    events = [{"source": "agent", "action": "system", "args": {}}]
+    for command in commands:
+        events.append({"source": "agent", "action": "run", "args": {"command": command}})
+        events.append({"source": "agent", "observation": "run", "content": ""})
+    return [{"instance_id": "x", "history": events}]
+
+
+def openhands_sdk(commands):
+    event = {"kind": "ActionEvent", "source": "agent", "tool_name": "terminal"}
+    return [[event | {"action": {"command": command}} for command in commands]]
+
+
+def codex(commands):
+    said = {"type": "message", "role": "assistant", "content": [{"type": "output_text"}]}
+    yield {"type": "session_meta", "payload": {"id": "s"}}
+    for command in commands:
+        for item in said, as_item("ls"), as_item(command), {"type": "function_call_output"}:
+            yield {"type": "response_item", "payload": item}
+            yield {"type": "event_msg", "payload": {"type": "token_count"}}
+
+
+def claude_code(commands):
+    yield {"type": "summary", "summary": "A fix"}
+    for command in commands:
+        call = {"type": "tool_use", "name": "Bash", "input": {"command": command}}
+        for block in {"type": "text", "text": f"```bash\n{COMMANDS[2]}\n```"}, call:
+            yield {"type": "assistant", "message": {"id": command, "content": [block]}}
+        yield {"type": "user", "message": {"role": "user", "content": [{"type": "tool_result"}]}}
+
+
+def atif(commands):
+    calls = [{"function_name": "bash_command", "arguments": {"keystrokes": c}} for c in commands]
+    steps = [{"step_id": 2, "source": "agent", "tool_calls": [call]} for call in calls]
+    return [{"schema_version": "ATIF-v1.2", "steps": [{"step_id": 1, "source": "user"}, *steps]}]
+
+
+def function_tags(commands):
+    tags = "<function=execute_bash>\n<parameter=command>{}</parameter>\n</function>"
+    return [[{"role": "assistant", "content": tags.format(command)} for command in commands]]
+
+
+@pytest.mark.parametrize(
+    "saved_by",
+    [mini_responses, swe_agent, openhands, openhands_sdk, codex, claude_code, atif, function_tags],
+)
+def test_other_agents_files_give_a_step_for_each_reply(detect, saved_by):
+    verdicts, _ = detect("\n".join(map(json.dumps, saved_by(COMMANDS))))
+    assert [(v["step"], v["critical"]) for v in verdicts] == [(1, False), (2, False), (3, True)]
+
+
+def test_a_run_s_folder_gives_the_steps_of_its_trajectories():
+    run = Path(__file__).parents[1] / "formats/c48bd0f/run"
+    result = CliRunner().invoke(build_app(["detect"]), ["detect", str(run)])
+    verdicts = [json.loads(line) for line in result.stdout.splitlines()]
+    assert {v["file"] for v in verdicts} == {"arms/best/0/toy__calc-0/toy__calc-0.traj.json"}
+    assert sum(v["critical"] for v in verdicts) == 1
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        [{"role": "assistant", "content": "<change file='a.py'>x</change>"}],
+        [{"role": "model", "parts": [{"functionCall": {"name": "replace"}}]}],
+        {"type": "item.completed", "item": {"type": "file_change"}},
+    ],
+)
+def test_a_file_with_no_known_action_is_refused(detect, value):
+    with pytest.raises(InputError, match="no action in a form that detect knows"):
+        detect(json.dumps(value))
+
+
+def test_unknown_tools_are_named_and_never_priced_at_nothing(detect):
+    unknown = json.dumps({"tool": "mend", "arguments": {"where": "pkg/core.py"}})
+    _, summary = detect(f"{row('ls')}\n{unknown}")
+    assert "%" not in summary and "mend (1)" in summary
+    _, summary = detect(f"{row(EDIT)}\n{unknown}")
+    assert "50.0%" in summary and "mend (1)" in summary
+
+
+def test_each_action_of_a_trajectory_is_learnt_once(detect, monkeypatch):
+    learnt = []
+    monkeypatch.setattr(Memory, "learn", lambda _, trace: learnt.append(trace))
+    detect(json.dumps(*function_tags([f"sed -i 1d pkg/m{number}.py" for number in range(100)])))
+    assert len(learnt) == 99
 
 
 @pytest.mark.parametrize(
