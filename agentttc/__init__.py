@@ -18,26 +18,48 @@ from agentttc.errors import (
 )
 
 if TYPE_CHECKING:
-    from agentttc.actions import TextBlock, ToolCalls
+    from agentttc.actions import Action, TextBlock, ToolCalls
     from agentttc.actions.styles import TextActions
     from agentttc.api import Client, Reply
     from agentttc.config import TTCConfig, load_config
-    from agentttc.evidence.sandbox import Workspace
+    from agentttc.evidence.base import Evidence, Stage
+    from agentttc.evidence.context import StepContext
+    from agentttc.evidence.sandbox import Change, Result, Sandbox, Trial, Workspace
     from agentttc.log.reader import read_log, with_requests
     from agentttc.log.records import StepRecord
+    from agentttc.pool import Candidate, Pool
     from agentttc.step.selector import Selector, Step
+    from agentttc.strategies.base import Goal, Plan, Strategy
+    from agentttc.strategies.scored import Scored
+    from agentttc.trigger.base import Trigger, Verdict
 
 # Imported on first use, so that a command or a vLLM worker loads only what it needs.
 _MODULE_OF = {
+    "Action": "actions",
+    "Candidate": "pool",
+    "Change": "evidence.sandbox",
     "Client": "api",
+    "Evidence": "evidence.base",
+    "Goal": "strategies.base",
+    "Plan": "strategies.base",
+    "Pool": "pool",
     "Reply": "api",
+    "Result": "evidence.sandbox",
+    "Sandbox": "evidence.sandbox",
+    "Scored": "strategies.scored",
     "Selector": "step.selector",
+    "Stage": "evidence.base",
     "Step": "step.selector",
+    "StepContext": "evidence.context",
     "StepRecord": "log.records",
+    "Strategy": "strategies.base",
     "TTCConfig": "config",
     "TextActions": "actions.styles",
     "TextBlock": "actions",
     "ToolCalls": "actions",
+    "Trial": "evidence.sandbox",
+    "Trigger": "trigger.base",
+    "Verdict": "trigger.base",
     "Workspace": "evidence.sandbox",
     "load_config": "config",
     "read_log": "log.reader",
@@ -45,26 +67,42 @@ _MODULE_OF = {
 }
 
 __all__ = [
+    "Action",
+    "Candidate",
     "CapabilityError",
+    "Change",
     "Client",
     "ConfigError",
     "ContextWindowExceededError",
     "EngineError",
+    "Evidence",
+    "Goal",
     "InputError",
     "LogError",
     "ModelNotFoundError",
+    "Plan",
+    "Pool",
     "Reply",
     "RequestRejectedError",
+    "Result",
+    "Sandbox",
+    "Scored",
     "Selector",
     "ServerUnavailableError",
     "SetupError",
+    "Stage",
     "Step",
+    "StepContext",
     "StepRecord",
+    "Strategy",
     "TTCConfig",
     "TTCError",
     "TextActions",
     "TextBlock",
     "ToolCalls",
+    "Trial",
+    "Trigger",
+    "Verdict",
     "Workspace",
     "load_config",
     "read_log",

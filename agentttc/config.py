@@ -22,6 +22,7 @@ from pydantic import (
 
 from agentttc.engines.local.settings import LocalSettings
 from agentttc.errors import ConfigError
+from agentttc.evidence.sandbox_setting import AnySandbox, SandboxChoice
 from agentttc.evidence.settings import EvidenceSettings, switches
 from agentttc.pool import Scope
 from agentttc.problems import invalid_yaml, problem_text
@@ -43,33 +44,47 @@ def default_log() -> Path:
 class StepLimits(Settings):
     """What one step may take from a shared server. Past a limit, the best so far wins."""
 
-    # Seconds after the draft has ended.
     deadline: PositiveFloat = 600.0
-    # Seconds without a token from any sibling, or four times the draft's time if that is more.
+    """Seconds after the draft has ended."""
     stall: PositiveFloat = 30.0
-    # Tokens decoded for the siblings of one step.
+    """Seconds without a token from any sibling, or four times the draft's time if that is more."""
     tokens: PositiveInt | None = None
-    # Siblings at once on one server, over all the agents in this process.
+    """Tokens decoded for the siblings of one step."""
     in_flight: PositiveInt = 256
+    """Siblings at once on one server, over all the agents in this process."""
 
 
 class TTCConfig(Settings):
     n: int = Field(default=32, ge=1, le=MAX_CANDIDATES)
+    """Candidates at an edit, the draft included. 1 is the plain agent."""
     strategy: AnyStrategy = Consilience()
+    """Decides what to decode, and ranks candidates by the model's own signals."""
     trigger: AnyTrigger = DEFAULT_TRIGGER
+    """Decides which steps are edits."""
     evidence: EvidenceSettings = EvidenceSettings()
+    """What is found out about each edit, and how much each finding weighs."""
+    sandbox: AnySandbox = SandboxChoice()
+    """Where evidence runs commands. `auto` is the agent's environment, if it offers copies."""
     scope: Scope | Literal["auto"] = "auto"
+    """The part of a reply that the strategy scores."""
     filter: Literal["critical", "same-kind"] = "critical"
-    # For siblings of a request at temperature 0, which would otherwise all be equal.
+    """What may win: any whole edit, or, as in the Consilience paper, a reply like the draft."""
     temperature: PositiveFloat = 0.7
+    """For siblings of a request at temperature 0, which would otherwise all be equal."""
     early_start: bool = True
+    """Start the siblings as soon as the streaming draft is known to be an edit."""
     limits: StepLimits = StepLimits()
+    """What one step may take from the server."""
     engine: Literal["auto", "vllm", "chat", "local"] = "auto"
+    """What decodes. `auto` is `vllm` where the server has the token API, and else `chat`."""
     local: LocalSettings = LocalSettings()
+    """The settings of the `local` engine."""
     retries: NonNegativeInt = 7
-    # Seconds that the server may stay silent on a request.
+    """How often a draft's request is sent again after a fault that may pass."""
     timeout: PositiveFloat = 600.0
+    """Seconds that the server may stay silent on a request."""
     log: Path | None = Field(default_factory=default_log)
+    """The selection log. None turns it off."""
 
     @model_validator(mode="before")
     @classmethod
@@ -123,13 +138,14 @@ def explained(model: type[BaseModel], where: str) -> Iterator[None]:
 
 
 def _suggest(model: type[BaseModel], path: list[str]) -> str:
-    schema = model.model_json_schema()
-    sections = [schema, *schema.get("$defs", {}).values()]
-    known = {key for section in sections for key in section.get("properties", ())}
+    sections: list[type[BaseModel]] = [model, Settings]
+    for section in sections:
+        sections += section.__subclasses__()
+    known = {key for section in sections for key in section.model_fields}
     if path[-1] in known:
-        return " here; it belongs in another section (see docs/configuration.md)"
+        return " here; it belongs in another section (see docs/reference/configuration.md)"
     close = difflib.get_close_matches(path[-1].lower(), known, n=1)
-    return f"; did you mean {close[0]!r}?" if close else "; see docs/configuration.md"
+    return f"; did you mean {close[0]!r}?" if close else "; see docs/reference/configuration.md"
 
 
 def _preset_file(name: str) -> Path:

@@ -1,7 +1,7 @@
 """The candidates of one critical step: the state that strategies read and the search writes."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,6 +44,11 @@ class Candidate:
     def alive(self) -> bool:
         return self.state in ("open", "passed")
 
+    @property
+    def decoded(self) -> int:
+        """The tokens that were decoded for it, which a fork's inherited ones were not."""
+        return len(self.tokens) - self.inherited
+
     def signal(self, name: str = CONFIDENCE, length: int | None = None) -> NDArray[np.float64]:
         """The usable values among the first `length`."""
         values = np.array(self.tokens.signals.get(name, [])[:length], dtype=np.float64)
@@ -58,6 +63,14 @@ class Pool:
     seed: int
     # How many candidates should pass, so that evidence has a choice.
     finalists: int = 1
+
+    @classmethod
+    def around(
+        cls, draft: Candidate, n: int, scope: Scope | Literal["auto"], seed: int, finalists: int
+    ) -> Self:
+        """The draft, and room for its siblings."""
+        siblings = [Candidate(index) for index in range(1, n)]
+        return cls([draft, *siblings], scope_for(scope, draft), seed, finalists)
 
     @property
     def draft(self) -> Candidate:

@@ -2,20 +2,23 @@
 
 from typing import Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, ConfigDict
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+def is_import_path(name: object) -> bool:
+    return isinstance(name, str) and ("." in name or ":" in name)
 
 
 def named(value: Any) -> Any:
+    """Lets `strategy: vote` stand for `strategy: {name: vote}`."""
     if isinstance(value, str):
         value = {"name": value}
-    if isinstance(value, dict) and isinstance(value.get("name"), str):
-        return value | {"name": value["name"].strip().lower()}
+    if isinstance(value, dict) and isinstance(name := value.get("name"), str):
+        return value | {"name": name.strip() if is_import_path(name) else name.strip().lower()}
     return value
-
-
-# Lets `strategy: vote` stand for `strategy: {name: vote}`.
-ByName = BeforeValidator(named)

@@ -223,7 +223,9 @@ def run_live(folder, repeats):
             replies = [thinking(" so" * n, fenced("sed -i s/a/b/ app.py")) for n in lengths]
             for name, strategy in arms.items():
                 text = server.script(replies, branch=True)
-                config = TTCConfig(n=N, strategy=strategy, log=None, early_start=False)
+                config = TTCConfig(
+                    preset="consilience", n=N, strategy=strategy, log=None, early_start=False
+                )
                 request = {"messages": [{"role": "user", "content": text}], "max_tokens": 4000}
                 step = Selector(model, server.url, config).step(request, format)
                 record = asyncio.run(step).record

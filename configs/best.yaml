@@ -1,2 +1,2 @@
-# Consilience's best candidates are tried in copies of the agent's container, and then vote.
-evidence: {static: true, dry_run: true, consensus: true, rerun: true, finalists: 16}
+# The defaults, but with a warning wherever edits cannot be tried in a sandbox.
+evidence: {dry_run: true, rerun: true, tests: true, written: true}

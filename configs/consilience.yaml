@@ -1,3 +1,4 @@
-# The defaults: 32 candidates at each edit, picked by Consilience.
+# 32 candidates at each edit, picked by Consilience's score alone from those that are not broken.
 n: 32
 strategy: consilience
+evidence: [static]

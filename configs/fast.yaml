@@ -2,3 +2,4 @@
 strategy:
   name: consilience
   prune: {rounds: [], odds: 0.5}
+evidence: [static]

@@ -2,3 +2,4 @@
 # What it gains over `baseline` comes from dropping malformed replies, not from ranking.
 n: 32
 strategy: random
+evidence: [static]

@@ -129,7 +129,7 @@ async def _simulate(strategy, replies, branch, chunk):
         result.swaps += losers > swapped
         swapped.update(losers)
 
-    config = TTCConfig(log=None).model_copy(update={"strategy": strategy})
+    config = TTCConfig(preset="consilience", log=None).model_copy(update={"strategy": strategy})
     search = Search(pool, _BOUNDARY, config, engine.check, after_each_plan)
     search.end_draft(draft, 0)
     await search.run(Replica(engine, asyncio.Semaphore(config.limits.in_flight)), {})

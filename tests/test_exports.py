@@ -7,10 +7,11 @@ import pytest
 import agentttc
 
 PUBLIC = """
-    CapabilityError Client ConfigError ContextWindowExceededError EngineError InputError LogError
-    ModelNotFoundError Reply RequestRejectedError Selector ServerUnavailableError SetupError Step
-    StepRecord TTCConfig TTCError TextActions TextBlock ToolCalls Workspace load_config read_log
-    with_requests
+    Action Candidate CapabilityError Change Client ConfigError ContextWindowExceededError
+    EngineError Evidence Goal InputError LogError ModelNotFoundError Plan Pool Reply
+    RequestRejectedError Result Sandbox Scored Selector ServerUnavailableError SetupError Stage Step
+    StepContext StepRecord Strategy TTCConfig TTCError TextActions TextBlock ToolCalls Trial Trigger
+    Verdict Workspace load_config read_log with_requests
 """.split()  # noqa: SIM905
 
 USE_THE_BASE_INSTALL = """

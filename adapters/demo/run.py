@@ -49,6 +49,7 @@ def run_demo(
         action_regex=task.ACTION_REGEX,
         model_kwargs={"max_tokens": max_tokens, "temperature": 0.7, "top_p": 0.95, "seed": seed},
         ttc={
+            "preset": "consilience",
             "n": n,
             # The agent is shown the file unasked, so its history cannot tell the trigger of it.
             "trigger": {"name": "edits", "include": [task.MODULE]},

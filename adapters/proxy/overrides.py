@@ -6,42 +6,66 @@ from pydantic import BaseModel
 
 from agentttc.config import TTCConfig, explained, merge
 from agentttc.errors import ConfigError
-from agentttc.settings import named
+from agentttc.evidence.kinds import KINDS
+from agentttc.evidence.settings import EvidenceSettings, switches
+from agentttc.seams import Seam
+from agentttc.settings import is_import_path, named
+from agentttc.strategies import STRATEGIES
+from agentttc.trigger import TRIGGERS
 
-_PLAIN = ("n", "scope", "filter", "temperature", "early_start", "evidence")
-_CHOSEN_BY_NAME = ("strategy", "trigger")
+_PLAIN = ("n", "scope", "filter", "temperature", "early_start")
+_SEAMS: dict[str, Seam[Any]] = {"strategy": STRATEGIES, "trigger": TRIGGERS}
 _LIMITS = ("deadline", "stall", "tokens")
+_EVIDENCE = ("static", "weights", "finalists", "timeout", "deadline")
 
 
 def overridden(server: TTCConfig, overrides: dict[str, Any], max_n: int) -> TTCConfig:
-    # Refused before validation, which might open a file that a setting names.
+    # Refused before validation, which might open a file or import a module that a setting names.
     for key, value in overrides.items():
-        if key in _CHOSEN_BY_NAME:
-            _check_part(key, getattr(server, key), named(value))
+        if key in _SEAMS:
+            if isinstance(section := named(value), dict):
+                current = _SEAMS[key].name_of(getattr(server, key))
+                _check_part(key, _SEAMS[key], section.get("name", current), section)
+        elif key == "evidence":
+            _check_evidence(switches(value))
         elif key == "limits":
             if isinstance(value, dict) and (others := sorted(value.keys() - _LIMITS)):
                 raise _not_allowed(f"limits.{others[0]}", _LIMITS)
         elif key not in _PLAIN:
-            raise _not_allowed(key, (*_PLAIN, *_CHOSEN_BY_NAME, "limits", "episode"))
+            raise _not_allowed(key, (*_PLAIN, *_SEAMS, "evidence", "limits", "episode"))
     with explained(TTCConfig, "ttc"):
-        config = TTCConfig(**merge(server.model_dump(), overrides))
+        changed = merge(server.model_dump(include=set(overrides)), overrides)
+        config = TTCConfig(**dict(server) | changed)
     _check_at_most("n", config.n, max(max_n, server.n))
-    for key in _LIMITS:
-        _check_at_most(f"limits.{key}", getattr(config.limits, key), getattr(server.limits, key))
+    for section, keys in ("limits", _LIMITS), ("evidence", ("timeout", "deadline")):
+        for key in keys:
+            asked, most = (getattr(getattr(each, section), key) for each in (config, server))
+            _check_at_most(f"{section}.{key}", asked, most)
     return config
 
 
-def _check_part(key: str, current: Any, section: Any) -> None:
+def _check_evidence(section: Any) -> None:
+    for key, value in section.items() if isinstance(section, dict) else ():
+        if key in EvidenceSettings.model_fields:
+            if key not in _EVIDENCE:
+                raise _not_allowed(f"evidence.{key}", (*_EVIDENCE, *KINDS.aliases))
+        elif isinstance(value, dict):
+            _check_part(f"evidence.{key}", KINDS, key, value)
+        elif isinstance(value, bool | None) or value == "auto":
+            _check_part(f"evidence.{key}", KINDS, key, {})
+        else:
+            raise ConfigError(f"a request can set ttc.evidence.{key} to true, false or auto")
+
+
+def _check_part(key: str, seam: Seam[Any], name: Any, section: dict[str, Any]) -> None:
     """Numbers, switches and fixed choices may be set. Free text could name a file or a host."""
-    if not isinstance(section, dict):
-        return
-    kinds: tuple[type[BaseModel], ...] = get_args(TTCConfig.model_fields[key].annotation)
-    name = section.get("name", current.name)
-    for kind in kinds:
-        if kind.model_fields["name"].default == name:
-            plain = [k for k, field in kind.model_fields.items() if _is_plain(field.annotation)]
-            if others := sorted(section.keys() - plain):
-                raise _not_allowed(f"{key}.{others[0]}", tuple(plain))
+    if is_import_path(name):
+        aliases = ", ".join(seam.aliases)
+        raise ConfigError(f"a request can name a {seam.noun} only by its alias: {aliases}")
+    if isinstance(name, str) and (kind := seam.aliases.get(name)):
+        plain = [k for k, field in kind.model_fields.items() if _is_plain(field.annotation)]
+        if others := sorted(section.keys() - plain):
+            raise _not_allowed(f"{key}.{others[0]}", tuple(plain))
 
 
 def _is_plain(annotation: Any) -> bool:

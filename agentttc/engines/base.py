@@ -127,14 +127,6 @@ class Engine(Protocol):
 
 
 @runtime_checkable
-class NextTokenEngine(Protocol):
-    """An engine that can say how a reply would go on."""
-
-    async def next_token(self, request: ChatRequest, opening: str) -> list[tuple[str, float]]:
-        """The likeliest tokens after a reply's opening text, each with its logprob."""
-
-
-@runtime_checkable
 class Probing(Protocol):
     """An engine that can report more than confidence."""
 

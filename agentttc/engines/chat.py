@@ -24,13 +24,6 @@ from agentttc.errors import ContextWindowExceededError, InputError
 # One entry more kills a vLLM 0.36 server for everyone.
 MAX_LOGIT_BIAS = 1024
 _LENGTH_LIMITS = ("max_tokens", "max_completion_tokens")
-_PROMPT_FIELDS = (
-    "tools",
-    "chat_template",
-    "chat_template_kwargs",
-    "reasoning_effort",
-    "cache_salt",
-)
 
 
 class ChatEngine:
@@ -59,25 +52,6 @@ class ChatEngine:
 
     async def open(self, request: ChatRequest) -> Prefix:
         return ChatPrefix(self, request)
-
-    async def next_token(self, request: ChatRequest, opening: str) -> list[tuple[str, float]]:
-        # Only what shapes the prompt: a grammar or a penalty would bend the answer.
-        body = {key: request[key] for key in _PROMPT_FIELDS if key in request}
-        body |= {
-            "model": self.model.id,
-            "messages": [*request["messages"], {"role": "assistant", "content": opening}],
-            "continue_final_message": True,
-            "add_generation_prompt": False,
-            "max_tokens": 1,
-            "logprobs": True,
-            "top_logprobs": 20,
-        }
-        reply = await self.server.retrying(
-            lambda: self.server.json("chat/completions", body), retries=1
-        )
-        if not (entries := (reply["choices"][0].get("logprobs") or {}).get("content")):
-            raise no_logprobs(self.server.endpoint.public_url)
-        return [(top["token"], top["logprob"]) for top in entries[0]["top_logprobs"]]
 
     async def stream(
         self, request: ChatRequest, readout: Readout, into: ChatStream

@@ -1,5 +1,5 @@
 """Evidence: what an edit does, as against how sure the model was of it.
 
-`static` takes part in passing or rejecting each candidate. The others annotate a search's
-finalists, and `review` orders those by what was found.
+`static` passes or rejects each candidate alone. Each file in `kinds` compares the finalists, and
+turns what it finds into named terms. `review` gathers them all, and `score` adds the terms up.
 """

@@ -1,46 +1,56 @@
-"""What every kind of evidence is given."""
+"""A kind of evidence gathers findings, turns them into terms, and restores them from a log."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from agentttc.actions import History
-from agentttc.engines.base import ChatRequest, Engine
-from agentttc.errors import CapabilityError
-from agentttc.evidence.sandbox import Trial, Workspace
-from agentttc.evidence.settings import EvidenceSettings
+from agentttc.findings import Findings
 from agentttc.pool import Candidate
-from agentttc.trigger import Edits
+from agentttc.seams import Part
+
+if TYPE_CHECKING:
+    from agentttc.evidence.context import StepContext
+
+# By a term's name, its value for each finalist, from 0 to 1.
+Terms = Mapping[str, Sequence[float]]
 
 
-@dataclass
-class StepContext:
-    """One step, with its finalists in the strategy's order."""
+class Stage(IntEnum):
+    """The kinds of one stage gather side by side, and can read what earlier stages found."""
 
-    finalists: list[Candidate]
-    settings: EvidenceSettings
-    request: ChatRequest
-    history: History
-    # Tells the project's files from scratch.
-    trigger: Edits
-    engine: Engine
-    workspace: Workspace
-    # Filled in by the evidence.
-    checks: list[str] = field(default_factory=list)
-    decoded: int = 0
-
-    async def try_each(self, scripts: Sequence[Sequence[str]]) -> list[Trial | None]:
-        if not (sandbox := self.workspace.sandbox):
-            raise CapabilityError(
-                "there is no copy of the agent's environment to try edits in; that takes the "
-                "harness on Docker, or SandboxEnvironment (see docs/evidence.md)"
-            )
-        return await sandbox.try_each(scripts, self.settings.timeout, self.settings.deadline)
-
-    def script_of(self, candidate: Candidate) -> tuple[str, ...]:
-        """The candidate's shell commands; none if it calls any other tool."""
-        commands = [self.trigger.effects_of(action).command for action in candidate.actions]
-        return tuple(commands) if all(commands) else ()
+    TRY = 0
+    READ = 1
+    VOTE = 2
+    CHECK = 3
+    JUDGE = 4
 
 
-# Annotates the finalists, and returns a line for the log. Raises if it is unavailable.
-Evidence = Callable[[StepContext], Awaitable[str]]
+class Evidence(Part, ABC):
+    # The default weight of each of its terms. A negative one counts against a finalist.
+    weights: ClassVar[Mapping[str, float]] = {}
+    stage: ClassVar[Stage] = Stage.CHECK
+    needs_sandbox: ClassVar[bool] = False
+    on_by_default: ClassVar[bool] = False
+
+    async def prepare(self, step: "StepContext") -> Any:
+        """Runs while the siblings decode. `gather` gets the result from `step.prepared`."""
+
+    @abstractmethod
+    async def gather(self, step: "StepContext") -> str:
+        """Write to the findings of `step.contenders`, and return a line for the log.
+
+        If this raises, the kind is logged as unavailable, and gives no terms.
+        """
+
+    def terms(self, finalists: Sequence[Candidate]) -> Terms:
+        """From the findings alone, so that a replay of the log gives the same."""
+        return {}
+
+    def restore(self, finalists: Sequence[Candidate]) -> str | None:
+        """Fit logged findings to a replay's finalists. Returns what the log lacks, if anything."""
+        return None
+
+
+def findings_of(finalists: Sequence[Candidate]) -> list[Findings]:
+    return [finalist.findings for finalist in finalists]

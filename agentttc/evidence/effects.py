@@ -1,78 +1,67 @@
-"""An edit's effect: the code that it leaves behind, however it was spelt."""
+"""Works out the effects that no dry run has shown, and doubts the unlikely ones.
 
-import hashlib
-import re
+Every comparison starts from effects, so this is on whenever any other kind is.
+"""
+
+import asyncio
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
+from typing import ClassVar
 
-from agentttc.evidence import code
-from agentttc.evidence.base import StepContext
+from agentttc.actions import Action
+from agentttc.evidence.base import Evidence, Stage, Terms, findings_of
+from agentttc.evidence.context import StepContext
+from agentttc.evidence.edit import Edit
+from agentttc.evidence.foresight import Foresight, KnownFiles, foresee
 from agentttc.evidence.sandbox import Change
-from agentttc.findings import EditEffect
 from agentttc.pool import Candidate
-from agentttc.trigger import names
 
 
-class EffectReader:
-    """Reads one step's files. Its candidates mostly start from the same ones."""
+class ReadEffects(Evidence):
+    name: str = "effects"
+    """Its name in the log."""
 
-    def __init__(self) -> None:
-        self.read = cache(code.read)
+    weights: ClassVar = {"doubt": -1.0, "destroys": -4.0}
+    stage: ClassVar = Stage.READ
 
-    def observed(self, changes: Sequence[Change]) -> EditEffect:
-        left, size, doubts = [], 0, []
-        for path, before, after in sorted(changes, key=lambda change: change.path):
-            old, new = (self.read(path, content or b"") for content in (before, after))
-            if old.form != new.form or (before is None) != (after is None):
-                left.append((path, None if after is None else new.form))
-                size += _distance(old.form, new.form)
-                doubts += [] if after is None else _doubts(path, old, new)
-        doubt = next(iter(doubts), "") if left else "changes only comments or spelling"
-        return EditEffect(id=_digest(left), observed=True, size=size, doubt=doubt)
+    async def gather(self, step: StepContext) -> str:
+        unseen = [contender for contender in step.contenders if contender not in step.edits]
+        if unseen:  # Parsing large files would hold up every other agent's step.
+            await asyncio.to_thread(_work_out, unseen, step)
+        note = f"{len(step.by_effect())} distinct among {len(step.contenders)} finalists"
+        return note + f", {len(unseen)} worked out from their text" * bool(unseen)
 
-    def foreseen(self, candidate: Candidate, case: StepContext) -> EditEffect:
-        """From the files that the action writes out whole, or else from the action itself."""
-        named = case.trigger.assess(candidate.actions, case.history).paths
-        written = {
-            names.relative(path, case.trigger.roots): text
-            for action in candidate.actions
-            for path, text in case.trigger.effects_of(action).whole_files().items()
+    def terms(self, finalists: Sequence[Candidate]) -> Terms:
+        effects = [findings.effect for findings in findings_of(finalists)]
+        destroyed = [set(effect.destroyed if effect else ()) for effect in effects]
+        drafts = next((d for d, c in zip(destroyed, finalists, strict=True) if not c.index), set())
+        destroyers = Counter(path for paths in destroyed for path in paths)
+        others = max(1, len(finalists) - 1)
+        return {
+            "doubt": [float(bool(effect and effect.doubt)) for effect in effects],
+            # To delete what the draft keeps takes the support of others that delete it too.
+            "destroys": [
+                max((1 - (destroyers[path] - 1) / others for path in paths - drafts), default=0.0)
+                for paths in destroyed
+            ],
         }
-        if not named or not all(path in written for path in named):
-            return EditEffect(id=_digest([action.key for action in candidate.actions]))
-        left = [(p, self.read(p, written[p].encode(errors="replace")).form) for p in sorted(named)]
-        return EditEffect(id=_digest(left))
 
 
-def with_effects(case: StepContext) -> list[tuple[Candidate, EditEffect]]:
-    """The finalists that no dry run has rejected. Those that had none get a foreseen effect."""
-    reader, pairs = EffectReader(), []
-    for candidate in case.finalists:
-        if not (findings := candidate.findings).objection:
-            findings.effect = findings.effect or reader.foreseen(candidate, case)
-            pairs.append((candidate, findings.effect))
-    return pairs
+def note_foresight(step: StepContext, candidate: Candidate, foresight: Foresight) -> None:
+    edit = Edit.of(foresight.changes, step.trigger.roots, whole=not foresight.fragments)
+    effect = edit.effect(doubt=foresight.doubt)
+    effect.objection = foresight.objection or edit.shape.broken
+    step.edits[candidate], candidate.findings.effect = edit, effect
 
 
-def _doubts(path: str, old: code.ParsedFile, new: code.ParsedFile) -> list[str]:
-    if old.error or new.error:
-        return []
-    undefined = sorted(new.undefined - old.undefined)
-    doubts = [f"{path} uses {name}, which it does not define" for name in undefined]
-    # A fix may well remove a method. Losing most of them is a file overwritten with a part of it.
-    if len(lost := old.defined - new.defined) > len(old.defined) / 2:
-        doubts.append(f"{path} loses most of its definitions, such as {min(lost)}")
-    return doubts
+def _work_out(candidates: list[Candidate], step: StepContext) -> None:
+    files = KnownFiles(step.history, step.trigger)
+    for candidate in candidates:
+        foresight = foresee(candidate.actions, files, step.trigger)
+        note_foresight(step, candidate, foresight or _as_text(candidate.actions, step))
 
 
-def _distance(old: Sequence[str], new: Sequence[str]) -> int:
-    def words(parts: set[str]) -> Counter[str]:
-        return Counter(word for part in parts for word in re.findall(r"\w+|\S", part))
-
-    removed, added = words({*old} - {*new}), words({*new} - {*old})
-    return (removed - added).total() + (added - removed).total()
-
-
-def _digest(value: object) -> str:
-    return hashlib.blake2b(repr(value).encode(), digest_size=8).hexdigest()
+def _as_text(actions: Sequence[Action], step: StepContext) -> Foresight:
+    """Where the change cannot be worked out, actions that read alike still support each other."""
+    text = "\n".join(step.trigger.effects_of(action).command or str(action) for action in actions)
+    return Foresight([Change("action", b"", text.encode(errors="replace"))], True, "", "")

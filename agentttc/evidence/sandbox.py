@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 
 class Result(NamedTuple):
@@ -13,7 +13,10 @@ class Result(NamedTuple):
 
 
 class Change(NamedTuple):
-    """A file's content before and after, or None where there is no such file."""
+    """A file's content before and after, or None where there is no such file.
+
+    The path is absolute, or relative to the folder that commands start in.
+    """
 
     path: str
     before: bytes | None
@@ -21,11 +24,14 @@ class Change(NamedTuple):
 
 
 class Trial(NamedTuple):
+    """A script's run: one result for each command, and the files that differ at its end."""
+
     results: list[Result]
     changes: list[Change]
     seconds: float
 
 
+@runtime_checkable
 class Sandbox(Protocol):
     async def try_each(
         self, scripts: Sequence[Sequence[str]], timeout: float, deadline: float
@@ -41,4 +47,5 @@ class Sandbox(Protocol):
 class Workspace:
     sandbox: Sandbox | None = None
     # The agent's own commands so far, as Results, oldest first. Read only at a critical step.
+    # Where there are none, they are read from the conversation.
     results: Callable[[], Iterable[tuple[str, int | None, str]]] = tuple

@@ -5,22 +5,31 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import yaml
 from pydantic import BaseModel, StrictBool, ValidationError
 
 from agentttc.config import TTCConfig, explained, merge, preset_names
 from agentttc.errors import ConfigError, InputError
-from agentttc.evidence.ranking import by_evidence, finalists_of
+from agentttc.evidence.score import finalists_of
+from agentttc.evidence.settings import EvidenceSettings, as_stored
 from agentttc.log.records import PoolRecord, StepRecord
-from agentttc.pool import Candidate, Pool, scope_for
-from agentttc.rescore.engine import BOUNDARY, NO_ACTION, NO_FORK, NO_THOUGHT, RecordedEngine
-from agentttc.rescore.findings import restore_findings
-from agentttc.settings import named
+from agentttc.pool import Candidate, Pool
+from agentttc.rescore.engine import (
+    BOUNDARY,
+    NO_ACTION,
+    NO_FORK,
+    NO_THOUGHT,
+    NotInLogError,
+    RecordedEngine,
+)
+from agentttc.rescore.findings import rank_as_logged
+from agentttc.rescore.stand_ins import LoggedScores
+from agentttc.settings import is_import_path, named
 from agentttc.step.replicas import Replica
 from agentttc.step.search import Search, append
-from agentttc.strategies import Strategy
+from agentttc.strategies import STRATEGIES, Strategy
 from agentttc.strategies.gambit import ByStepScores
 from agentttc.strategies.ziprc import ByExpectedReward
 
@@ -34,10 +43,6 @@ _FIXES = {
 }
 
 Labels = Mapping[tuple[str, int], bool]
-
-
-class NotInLogError(Exception):
-    """The log lacks something that the search needs."""
 
 
 @dataclass(frozen=True)
@@ -108,9 +113,8 @@ async def replay(logged: PoolRecord, changes: dict[str, Any]) -> ReplayedPick:
     first = Candidate(0, message=logged.candidates[0].message)
     append(first, engine.first_tokens(), BOUNDARY)
     await engine.check(first)
-    siblings = [Candidate(index) for index in range(1, config.n)]
-    pool = Pool([first, *siblings], scope_for(config.scope, first), logged.seed)
-    pool.finalists = config.evidence.finalists_needed
+    finalists = config.evidence.finalists if _compares(config, logged) else 1
+    pool = Pool.around(first, config.n, config.scope, logged.seed, finalists)
     search = Search(pool, BOUNDARY, config, engine.check)
     search.end_draft(first, 0)
 
@@ -125,15 +129,17 @@ async def replay(logged: PoolRecord, changes: dict[str, Any]) -> ReplayedPick:
         lack = engine.lack.result()
         fix = f"limits.{logged.cut} ended those searches" if logged.cut else _FIXES[lack]
         raise NotInLogError(f"{lack}; {fix}") from None
-    decoded = sum(len(c.tokens) - c.inherited for c in pool.candidates)
-    ranked = config.strategy.rank(pool)
-    if finalists := finalists_of(pool, ranked):
-        if lack := restore_findings(finalists, logged, config.evidence):
-            raise NotInLogError(
-                f"{lack}; evidence cannot be gathered again, so add --set evidence=[]"
-            )
-        ranked = by_evidence(finalists)
-    return ReplayedPick(ranked[0].index if ranked else 0, decoded)
+    strategy = config.strategy
+    ranked = strategy.rank(pool)
+    if compared := finalists_of(pool, ranked):
+        ranked = rank_as_logged(compared, logged, config.evidence, strategy.is_informative(pool))
+    return ReplayedPick(ranked[0].index if ranked else 0, sum(c.decoded for c in pool.candidates))
+
+
+def _compares(config: TTCConfig, logged: PoolRecord) -> bool:
+    """Whether any evidence is on, given that `auto` could run only what the log shows."""
+    had_sandbox = any(report.kind == "dry_run" for report in logged.evidence)
+    return bool(config.evidence.kinds(had_sandbox))
 
 
 def _config_for(logged: PoolRecord, changes: dict[str, Any]) -> TTCConfig:
@@ -141,10 +147,25 @@ def _config_for(logged: PoolRecord, changes: dict[str, Any]) -> TTCConfig:
     was = settings["strategy"]
     # How the log was recorded is not part of what is compared.
     settings["strategy"] = {key: value for key, value in was.items() if key != "think_first"}
+    settings["evidence"] = _without_imports(as_stored(settings.get("evidence")))
     settings = merge(settings, changes)
-    settings["strategy"] = {"top_k": was["top_k"]} | named(settings["strategy"])
+    strategy = {"top_k": was["top_k"]} | named(settings["strategy"])
+    if is_import_path(strategy["name"]) and "name" not in named(changes.get("strategy", {})):
+        if "strategy" in changes:
+            raise ConfigError("name the strategy with --strategy; a log's is never imported")
+        settings["strategy"] = LoggedScores.of(logged)
+    else:
+        settings["strategy"] = strategy
     with explained(TTCConfig, "rescore"):
         return TTCConfig(**settings, log=None)
+
+
+def _without_imports(evidence: dict[str, Any]) -> dict[str, Any]:
+    """Other packages' kinds are left out, and so are their weights. Their terms are logged."""
+    ours = {key: value for key, value in evidence.items() if not is_import_path(key)}
+    known = EvidenceSettings().weights
+    weights = {term: w for term, w in ours.get("weights", {}).items() if term in known}
+    return ours | {"weights": weights, "model": None}
 
 
 def _signals_lacking(strategy: Strategy, was: dict[str, Any], engine: RecordedEngine) -> str | None:
@@ -190,13 +211,13 @@ def changes_from(strategy: str | None, assignments: Sequence[str]) -> dict[str, 
 
 
 def _check_strategy(name: Any) -> None:
-    kinds = get_args(TTCConfig.model_fields["strategy"].annotation)
-    if name in (names := [kind.model_fields["name"].default for kind in kinds]):
-        return
-    problem = f"no strategy is named {name!r}"
-    if name in preset_names():
-        problem = f"{name} is a preset, not a strategy, so give its settings with --set"
-    raise ConfigError(f"{problem}; the strategies are {', '.join(names)}")
+    try:
+        STRATEGIES.find(name)
+    except ValueError as error:
+        preset = f"{name} is a preset, not a strategy, so give its settings with --set: " * (
+            name in preset_names()
+        )
+        raise ConfigError(f"{preset}{error}") from None
 
 
 class _Label(BaseModel):

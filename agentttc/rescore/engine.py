@@ -31,6 +31,10 @@ NO_FORK = "candidates that were never sampled"
 _IDLE_TURNS = 16
 
 
+class NotInLogError(Exception):
+    """The log lacks something that the replay needs."""
+
+
 class RecordedEngine:
     """One pool, as an engine and as its only prefix."""
 

@@ -1,38 +1,44 @@
-"""Gives a replay's finalists the findings that the log has for them."""
+"""Ranks a replay's finalists by the findings that the log has for them."""
 
 from collections.abc import Sequence
 
-from agentttc.evidence.ranking import count_votes, pair_to_judge
-from agentttc.evidence.settings import KINDS, EvidenceSettings
-from agentttc.findings import Findings
+from agentttc.evidence.base import Evidence
+from agentttc.evidence.effects import ReadEffects
+from agentttc.evidence.review import ranking
+from agentttc.evidence.settings import EvidenceSettings
 from agentttc.log.records import PoolRecord
 from agentttc.pool import Candidate
+from agentttc.rescore.engine import NotInLogError
+from agentttc.rescore.stand_ins import LoggedTerms
 
 
-def restore_findings(
-    finalists: Sequence[Candidate], logged: PoolRecord, settings: EvidenceSettings
-) -> str | None:
-    """Returns what the log lacks, if anything."""
-    gathered = {gathering.kind: gathering.available for gathering in logged.evidence}
-    for kind in KINDS[1:]:
-        if getattr(settings, kind) and kind not in gathered:
-            return f"the evidence {kind}"
-    if gathered.get("dry_run") and not settings.dry_run:
-        return "effects as they would be read with no dry run"
-    found: dict[Candidate, Findings] = {}
-    for candidate in finalists:
-        if not (findings := logged.candidates[candidate.index].evidence):
-            return "evidence on candidates that were no finalists"
-        found[candidate] = findings
-        checks = findings.checks if settings.rerun else None
-        candidate.findings = Findings(
-            dry_run=findings.dry_run, effect=findings.effect, checks=checks
-        )
-    if settings.consensus:
-        count_votes(finalists)
-    if settings.judge and gathered["judge"]:
-        for candidate in pair_to_judge(finalists):
-            if (preference := found[candidate].preference) is None:
-                return "the judge's view of other candidates"
-            candidate.findings.preference = preference
-    return None
+def rank_as_logged(
+    finalists: Sequence[Candidate],
+    logged: PoolRecord,
+    settings: EvidenceSettings,
+    by_strategy: bool,
+) -> list[Candidate]:
+    available = {report.kind: report.available for report in logged.evidence}
+    available.setdefault(ReadEffects().name, True)  # The first logs have effects, and no report.
+    wanted = settings.kinds(has_sandbox=True)
+    if available.get("dry_run") and all(kind.name != "dry_run" for kind in wanted):
+        raise _lacks("effects as they would be read with no dry run")
+    for finalist in finalists:
+        if not (findings := logged.candidates[finalist.index].evidence):
+            raise _lacks("evidence on candidates that were no finalists")
+        finalist.findings = findings.model_copy(deep=True)
+    kinds: list[Evidence] = []
+    for kind in wanted:
+        if kind.name in available:
+            kinds += [kind] * available[kind.name]
+        elif isinstance(settings.switches.get(kind.name), Evidence):
+            raise _lacks(f"the evidence {kind.name}")
+    if lack := next(filter(None, (kind.restore(finalists) for kind in kinds)), None):
+        raise _lacks(lack)
+    others = LoggedTerms.of(logged, settings)
+    weights = settings.weights | dict.fromkeys(others.values, 1.0)
+    return ranking(finalists, [*kinds, others], weights, by_strategy)
+
+
+def _lacks(what: str) -> NotInLogError:
+    return NotInLogError(f"{what}; evidence cannot be gathered again, so add --set evidence=[]")

@@ -1,31 +1,52 @@
-"""One step's fan-out: its pool, the rules that a winner must meet, and the search's lifetime."""
+"""One step's fan-out: it starts the search, has the finalists reviewed, and gives one result."""
 
 import asyncio
 import logging
 import random
 import time
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from agentttc.actions import Action, ActionFormat, History
+from agentttc.actions import Action, History
 from agentttc.actions.reasoning import Boundary, boundary_of
 from agentttc.config import TTCConfig
 from agentttc.engines.base import ChatRequest, Draft
 from agentttc.errors import describe
-from agentttc.evidence.base import StepContext
-from agentttc.evidence.ranking import by_evidence, finalists_of
-from agentttc.evidence.review import review
+from agentttc.evidence.advisor import Advisor, Seat
+from agentttc.evidence.context import StepContext
+from agentttc.evidence.review import Review
 from agentttc.evidence.sandbox import Workspace
-from agentttc.evidence.static import flaw_in
+from agentttc.evidence.score import finalists_of
 from agentttc.findings import EvidenceReport
+from agentttc.log.records import MoveRecord
 from agentttc.pool import Candidate, Pool, scope_for
 from agentttc.step.replicas import Replica
-from agentttc.step.search import Observer, Search, append
-from agentttc.trigger import DEFAULT_TRIGGER, Edits, Trigger
-from agentttc.trigger.keywords import kind_of
+from agentttc.step.rules import WinnerRules
+from agentttc.step.search import Cut, Observer, Search, append
+from agentttc.trigger import Trigger
 
 logger = logging.getLogger(__name__)
 
-# The draft is judged again when it has grown by this much, which keeps the total cost linear.
+# The draft is assessed again when it has grown by this much, which keeps the total cost linear.
 _GROWTH_BETWEEN_LOOKS = 1.25
+
+
+@dataclass(frozen=True)
+class FanoutResult:
+    pool: Pool
+    # None if the siblings started early, and the draft then turned out to be no edit.
+    winner: Candidate | None
+    # Why the draft stands, if something went wrong.
+    failure: str | None
+    cut: Cut | None
+    moves: list[MoveRecord]
+    finalists: Sequence[Candidate]
+    reports: list[EvidenceReport]
+    # Tokens decoded for no candidate of the pool: written checks, the judge, a false start.
+    other_tokens: int
+    started_at: float
+    controller_seconds: float
+    evidence_seconds: float
 
 
 class Fanout:
@@ -33,135 +54,144 @@ class Fanout:
         self,
         replica: Replica,
         request: ChatRequest,
-        format: ActionFormat,
+        history: History,
         trigger: Trigger,
         config: TTCConfig,
         workspace: Workspace,
+        advisor_seat: Seat,
         observer: Observer | None = None,
     ) -> None:
-        self.history = History(request["messages"], format)
-        self.search: Search | None = None
-        self.started_at: float | None = None
-        self.failure: str | None = None
-        self.case: StepContext | None = None
-        self.gatherings: list[EvidenceReport] = []
-        self._replica = replica
-        self._request = request
-        self._format = format
-        self._trigger = trigger
-        # Evidence reads actions with this parser, whichever trigger judges them.
-        self._edits = trigger if isinstance(trigger, Edits) else DEFAULT_TRIGGER
-        self._config = config
-        self._workspace = workspace
-        self._observer = observer
+        self._replica, self._history, self._trigger = replica, history, trigger
+        self._config, self._observer = config, observer
+        # At temperature 0, all samples would be equal.
+        greedy = request.get("temperature") == 0
+        self._request: ChatRequest = request | (
+            {"temperature": config.temperature} if greedy else {}
+        )
+        self._rules = WinnerRules(history, trigger, config)
+        self._advisor = Advisor(advisor_seat, self._request)
+        evidence = config.evidence
+        self._kinds = evidence.kinds(has_sandbox=workspace.sandbox is not None)
+        step = StepContext(
+            history,
+            self._rules.edits,
+            workspace,
+            self._advisor,
+            evidence.timeout,
+            evidence.deadline,
+        )
+        self._review = Review(step, self._kinds, evidence.weights)
+        self._search: Search | None = None
         self._task: asyncio.Task[None] | None = None
-        self._next_look = 0.0
+        self._winner: Candidate | None = None
+        self._failure: str | None = None
+        self._finalists: list[Candidate] = []
+        self._started_at = self._next_look = 0.0
+        self._wasted_tokens = 0
 
     def watch(self, draft: Draft) -> None:
         """Start the siblings as soon as a streaming draft is known to be critical."""
-        if self.search or not (actions := self._format.parse_partial(draft.message)):
-            return
-        if (size := sum(len(action.key) for action in actions)) < self._next_look:
-            return
-        self._next_look = size * _GROWTH_BETWEEN_LOOKS
-        if self._trigger.foresee(actions, self.history):
-            first, boundary = self._first_candidate(draft)
-            if first.reasoning_end is not None:  # That settles the pool's scope.
-                self._start(first, boundary)
+        try:
+            if not self._search and self._is_foreseen(draft):
+                first, boundary = self._first_candidate(draft)
+                if first.reasoning_end is not None:  # That settles the pool's scope.
+                    self._start(first, boundary)
+        except Exception as error:  # An early start is only a saving, and must not cost the draft.
+            logger.debug("cannot read the draft so far: %r", error)
 
-    async def finish(self, draft: Draft, actions: list[Action], seconds: float) -> Candidate:
-        """The winner, given the critical draft and the time that it took. It may be the draft."""
+    async def finish(self, draft: Draft, actions: list[Action], seconds: float) -> None:
+        """Choose the winner, given the critical draft and the time that it took."""
         first, boundary = self._first_candidate(draft)
         first.message, first.actions = draft.message, actions
-        _settle(first, self._flaw_in(first))
-        search = self.search or self._start(first, boundary)
+        self._rules.check_draft(first)
+        search = await self._search_for(first, boundary)
         search.end_draft(first, seconds)
         try:
             assert self._task
             await self._task
-            winner = next(iter(await self._rank(search.pool)), first)
+            self._winner = next(iter(await self._rank(search.pool)), first)
         except Exception as error:  # Whatever went wrong, the agent can still have the draft.
-            self.failure, winner = describe(error), first
+            self._failure, self._winner = describe(error), first
         siblings = search.pool.candidates[1:]
-        if not self.failure and all(sibling.state == "failed" for sibling in siblings):
-            self.failure = f"every sibling failed: {siblings[0].note}"
-        if self.failure:
-            logger.warning("the search failed, so the draft stands: %s", self.failure)
+        if not self._failure and all(sibling.state == "failed" for sibling in siblings):
+            self._failure = f"every sibling failed: {siblings[0].note}"
+        if self._failure:
+            logger.warning("the search failed, so the draft stands: %s", self._failure)
         elif search.cut:
             logger.warning("ttc.limits.%s cut the search short; the best so far wins", search.cut)
-        return winner
 
-    async def abort(self) -> None:
-        if self._task:
-            self._task.cancel()
-            await asyncio.gather(self._task, return_exceptions=True)
-
-    async def _rank(self, pool: Pool) -> list[Candidate]:
-        ranked = self._config.strategy.rank(pool)
-        if not (finalists := finalists_of(pool, ranked)):
-            return ranked
-        self.case = StepContext(
-            finalists,
-            self._config.evidence,
-            self._request,
-            self.history,
-            self._edits,
-            self._replica.engine,
-            self._workspace,
+    async def close(self) -> FanoutResult | None:
+        """Abort whatever still runs. None if no sibling was ever started."""
+        if not (search := self._search):
+            return None
+        await self._stop_search()
+        await self._review.close()
+        return FanoutResult(
+            pool=search.pool,
+            winner=self._winner,
+            failure=self._failure,
+            cut=search.cut,
+            moves=search.moves.records,
+            finalists=self._finalists,
+            reports=self._review.reports,
+            other_tokens=self._advisor.decoded + self._wasted_tokens,
+            started_at=self._started_at,
+            controller_seconds=search.controller_seconds,
+            evidence_seconds=self._review.seconds,
         )
-        self.gatherings = await review(self.case)
-        return by_evidence(finalists)
+
+    def _is_foreseen(self, draft: Draft) -> bool:
+        actions = self._history.format.parse_partial(draft.message)
+        if not actions or (size := sum(len(action.key) for action in actions)) < self._next_look:
+            return False
+        self._next_look = size * _GROWTH_BETWEEN_LOOKS
+        return self._trigger.foresee(actions, self._history)
 
     def _first_candidate(self, draft: Draft) -> tuple[Candidate, Boundary]:
-        tokens = draft.tokens()
-        boundary = boundary_of(tokens.pieces, draft.message, self._format.openers(draft.message))
+        tokens, openers = draft.tokens(), self._history.format.openers(draft.message)
+        boundary = boundary_of(tokens.pieces, draft.message, openers)
         first = Candidate(0)
         append(first, tokens, boundary)
         return first, boundary
 
+    async def _search_for(self, first: Candidate, boundary: Boundary) -> Search:
+        """The early one, unless the draft's stream broke and its retry is scored otherwise."""
+        if early := self._search:
+            if early.pool.scope == scope_for(self._config.scope, first):
+                return early
+            await self._stop_search()
+            self._wasted_tokens = sum(candidate.decoded for candidate in early.pool.candidates)
+        return self._start(first, boundary)
+
     def _start(self, first: Candidate, boundary: Boundary) -> Search:
         request, config = self._request, self._config
-        if request.get("temperature") == 0:
-            request = request | {"temperature": config.temperature}
         # A seeded request repeats its pools, yet each of its steps gets other seeds.
-        source = (
-            None if (seed := request.get("seed")) is None else f"{seed}/{len(request['messages'])}"
+        seed = request.get("seed")
+        source = None if seed is None else f"{seed}/{len(request['messages'])}"
+        finalists = config.evidence.finalists if self._kinds else 1
+        pool = Pool.around(
+            first, config.n, config.scope, random.Random(source).getrandbits(31), finalists
         )
-        siblings = [Candidate(index) for index in range(1, config.n)]
-        pool = Pool(
-            [first, *siblings],
-            scope_for(config.scope, first),
-            random.Random(source).getrandbits(31),
-            config.evidence.finalists_needed,
-        )
-        self.search = Search(pool, boundary, config, self._check, self._observer)
-        self.started_at = time.monotonic()
-        self._task = asyncio.create_task(self.search.run(self._replica, request))
-        return self.search
 
-    async def _check(self, candidate: Candidate) -> None:
-        candidate.actions = self._format.parse(candidate.message or {})
-        _settle(candidate, await self._objection_to(candidate) or self._flaw_in(candidate))
+        async def check(sibling: Candidate) -> None:
+            await self._rules.check_sibling(sibling, search)
 
-    def _flaw_in(self, candidate: Candidate) -> str | None:
-        flaw = self._config.evidence.static and flaw_in(
-            candidate.actions, self._edits, self.history
-        )
-        return f"static check: {flaw}" if flaw else None
+        if not self._search:
+            self._started_at = time.monotonic()
+            self._review.prepare()
+        search = self._search = Search(pool, boundary, config, check, self._observer)
+        self._task = asyncio.create_task(search.run(self._replica, request))
+        return search
 
-    async def _objection_to(self, candidate: Candidate) -> str | None:
-        if self._config.filter == "same-kind" and candidate.actions:
-            assert self.search
-            await self.search.draft_ended.wait()
-            same = kind_of(candidate.actions) == kind_of(self.search.pool.draft.actions)
-            return None if same else "not of the draft's kind"
-        if candidate.tokens.finish != "stop":
-            return "cut off at the length limit"
-        if not candidate.actions:
-            return "does not parse as an action"
-        verdict = self._trigger.assess(candidate.actions, self.history)
-        return None if verdict.critical else f"not an edit: {verdict.reason}"
+    async def _stop_search(self) -> None:
+        assert self._task
+        self._task.cancel()
+        await asyncio.gather(self._task, return_exceptions=True)
 
-
-def _settle(candidate: Candidate, objection: str | None) -> None:
-    candidate.state, candidate.note = ("rejected", objection) if objection else ("passed", "")
+    async def _rank(self, pool: Pool) -> list[Candidate]:
+        strategy = self._config.strategy
+        ranked = strategy.rank(pool)
+        self._finalists = finalists_of(pool, ranked)
+        if not self._finalists:
+            return ranked
+        return await self._review.rank(self._finalists, strategy.is_informative(pool))

@@ -1,17 +1,21 @@
 """The step flow. The model class, the proxy, the harness and the demo all call this."""
 
 import logging
+import os
 import uuid
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 
-from agentttc.actions import ActionFormat
+from agentttc.actions import ActionFormat, History
 from agentttc.config import TTCConfig
 from agentttc.engines.base import ChatRequest, ChatResponse, Draft, Engine, Probing, Readout
 from agentttc.engines.server import Endpoint
-from agentttc.errors import CapabilityError, ConfigError, LogError
+from agentttc.errors import CapabilityError, ConfigError, describe
 from agentttc.evidence.sandbox import Workspace
+from agentttc.evidence.settings import AdvisorModel
 from agentttc.log.records import StepRecord
 from agentttc.log.writer import MemoryLog, SelectionLog, log_at
 from agentttc.pool import Candidate
@@ -23,6 +27,8 @@ from agentttc.strategies import Strategy
 from agentttc.trigger import Verdict
 
 logger = logging.getLogger(__name__)
+
+_NO_ACTION = Verdict(False, "the draft does not parse as an action")
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,9 @@ class Selector:
         if not urls and self.config.engine != "local":
             raise ConfigError("set base_url (http://localhost:8000/v1, say), or ttc.engine: local")
         self._endpoints = [Endpoint(url, api_key, tuple((headers or {}).items())) for url in urls]
-        self._secrets = [secret for endpoint in self._endpoints for secret in endpoint.secrets]
+        self._advisor_endpoint = _advisor_endpoint(self.config.evidence.model)
+        keyed = filter(None, [*self._endpoints, self._advisor_endpoint])
+        self._secrets = [secret for endpoint in keyed for secret in endpoint.secrets]
         self._readout = self.config.strategy.readout  # Refuses a strategy that lacks its head.
         self._trigger = self.config.trigger.for_model(model)
         path = self.config.log
@@ -72,47 +80,68 @@ class Selector:
         config, episode = self.config, episode or uuid.uuid4().hex
         replica = await self.replica_for(episode)
         sent = _without_reserved_tokens(request, self._readout)
-        workspace = workspace or Workspace()
-        fanout = Fanout(replica, sent, format, self._trigger, config, workspace, observer)
-        recorder = Recorder(episode, self.model, replica.engine.name, request, config, fanout)
+        history = History(sent["messages"], format)
+        workspace = config.sandbox.within(workspace or Workspace())
+        seat = partial(self._advisor_seat, replica, episode)
+        fanout = Fanout(replica, sent, history, self._trigger, config, workspace, seat, observer)
+        recorder = Recorder(episode, self.model, replica.engine.name, request, config)
         try:
             watch = fanout.watch if config.early_start and config.n > 1 else None
             draft = await replica.engine.draft(sent, self._readout, watch)
             recorder.drafted(draft)
-
-            actions = format.parse(draft.message)
-            recorder.parsed = bool(actions)
-            if actions:
-                recorder.verdict = self._trigger.assess(actions, fanout.history)
-            else:
-                recorder.verdict = Verdict(False, "the draft does not parse as an action")
-
-            if recorder.verdict.critical and config.n > 1:
-                recorder.winner = await fanout.finish(draft, actions, recorder.draft_seconds)
+            with recorder.keeping_the_draft():
+                actions = format.parse(draft.message)
+                recorder.parsed = bool(actions)
+                recorder.verdict = self._trigger.assess(actions, history) if actions else _NO_ACTION
+                if recorder.verdict.critical and config.n > 1:
+                    await fanout.finish(draft, actions, recorder.draft_seconds)
         except BaseException as error:
             recorder.error = error
             raise
         finally:
-            await fanout.abort()
-            record = self._write(recorder.record(), request)
-        return Step(_response(request, draft, recorder.winner), record)
+            result = await fanout.close()
+            record = self._write(recorder.record(result), request)
+        return Step(_response(request, draft, result.winner if result else None), record)
 
     async def replica_for(self, episode: str) -> Replica:
         """Connects on first use, and refuses an engine that cannot serve the strategy."""
         replicas = await connect(self.model, self._endpoints, self.config)
-        replica = replicas[zlib.crc32(episode.encode()) % len(replicas)]
+        replica = _one_of(replicas, episode)
         _check_engine(replica.engine, self.config.strategy)
         if isinstance(replica.engine, Probing):
             await replica.engine.prepare(self._readout)
         return replica
 
+    @asynccontextmanager
+    async def _advisor_seat(self, replica: Replica, episode: str) -> AsyncIterator[Engine]:
+        """The engine that writes checks and judges, once it has room for a request."""
+        if other := self.config.evidence.model:
+            endpoints = [self._advisor_endpoint] if self._advisor_endpoint else self._endpoints
+            local = self.config.engine == "local" and not self._advisor_endpoint
+            config = self.config.model_copy(update={"engine": "local" if local else "chat"})
+            replica = _one_of(await connect(other.name, endpoints, config), episode)
+        async with replica.slots:
+            yield replica.engine
+
     def _write(self, record: StepRecord, request: ChatRequest) -> StepRecord:
         try:
             if self.log:
                 self.log.append(record, request, self._secrets)
-        except LogError as error:  # The reply is paid for, and a full disk should not lose it.
-            logger.warning("%s", error)
+        except Exception as error:  # The reply is paid for, and a full disk should not lose it.
+            logger.warning("%s", describe(error))
         return record
+
+
+def _one_of(replicas: Sequence[Replica], episode: str) -> Replica:
+    return replicas[zlib.crc32(episode.encode()) % len(replicas)]
+
+
+def _advisor_endpoint(model: AdvisorModel | None) -> Endpoint | None:
+    if not (model and model.base_url):
+        return None
+    if (variable := model.api_key_variable) and not os.getenv(variable):
+        raise ConfigError("the variable that ttc.evidence.model.api_key_variable names is not set")
+    return Endpoint(model.base_url, os.getenv(variable) if variable else None)
 
 
 def _check_engine(engine: Engine, strategy: Strategy) -> None:

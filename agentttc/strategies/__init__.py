@@ -2,9 +2,9 @@
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import PlainSerializer, PlainValidator
 
-from agentttc.settings import ByName
+from agentttc.seams import Seam
 from agentttc.strategies.base import Goal, Plan, Strategy
 from agentttc.strategies.baselines import First, MeanConfidence, Random
 from agentttc.strategies.certainty import SelfCertainty
@@ -16,22 +16,27 @@ from agentttc.strategies.slim import SlimSC
 from agentttc.strategies.vote import Vote
 from agentttc.strategies.ziprc import RewardThreshold, ZipRC
 
+STRATEGIES = Seam[Strategy](
+    "strategy",
+    Strategy,
+    [
+        Consilience,
+        ZipRC,
+        Gambit,
+        First,
+        Random,
+        MeanConfidence,
+        DeepConf,
+        Vote,
+        RewardThreshold,
+        StepPruning,
+        OnlineDeepConf,
+        SlimSC,
+        SelfCertainty,
+    ],
+)
 AnyStrategy = Annotated[
-    Consilience
-    | First
-    | Random
-    | MeanConfidence
-    | DeepConf
-    | Vote
-    | ZipRC
-    | RewardThreshold
-    | Gambit
-    | StepPruning
-    | OnlineDeepConf
-    | SlimSC
-    | SelfCertainty,
-    Field(discriminator="name"),
-    ByName,
+    Strategy, PlainValidator(STRATEGIES.build), PlainSerializer(STRATEGIES.dump)
 ]
 
-__all__ = ["AnyStrategy", "Consilience", "Goal", "Plan", "Strategy"]
+__all__ = ["STRATEGIES", "AnyStrategy", "Consilience", "Goal", "Plan", "Strategy"]

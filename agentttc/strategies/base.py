@@ -10,7 +10,7 @@ from pydantic import Field
 
 from agentttc.engines.base import Capabilities, Readout
 from agentttc.pool import Candidate, Pool
-from agentttc.settings import Settings
+from agentttc.seams import Part
 
 TopK = Annotated[int, Field(ge=1, le=100)]
 
@@ -34,9 +34,9 @@ class Plan:
     follows_tokens: bool = True
 
 
-class Strategy(Settings, ABC):
-    name: str
+class Strategy(Part, ABC):
     top_k: TopK = 5
+    """How many of a token's likeliest alternatives its confidence is taken over."""
 
     @property
     def readout(self) -> Readout:
@@ -49,6 +49,10 @@ class Strategy(Settings, ABC):
     @abstractmethod
     def search(self, pool: Pool) -> Iterator[Plan]:
         """Yield a plan, and another each time that the pool has changed."""
+
+    def is_informative(self, pool: Pool) -> bool:
+        """Whether the ranking says enough about this pool to count beside evidence."""
+        return True
 
     def rank(self, pool: Pool) -> list[Candidate]:
         """The candidates that passed, best first. A search may have been cut short."""

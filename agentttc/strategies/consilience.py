@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from agentttc.pool import Pool
 from agentttc.strategies.prune import Prune, Pruner
@@ -12,10 +12,19 @@ from agentttc.strategies.scored import ByConfidence, Curve, Cutter
 class Consilience(ByConfidence):
     name: Literal["consilience"] = "consilience"
     alpha: NonNegativeFloat = 3.0
-    # Below 1, a share of the segment; otherwise a number of tokens.
+    """How much a sure opening counts against a candidate."""
     window: PositiveFloat = 0.2
+    """The width of both windows: below 1 a share of the scored text, and else tokens."""
     skip: float = Field(default=0.05, ge=0, lt=1)
+    """The share of the scored text that comes before the opening window."""
     prune: Prune | None = None
+    """Cuts that give up thoughts before they end."""
+    informative_from: NonNegativeInt = 300
+    """Beside evidence, the score counts only if the draft's scored text has so many tokens."""
+
+    def is_informative(self, pool: Pool) -> bool:
+        segment = pool.segment(pool.draft)
+        return segment is not None and segment.length >= self.informative_from
 
     def windows(self, length: int) -> tuple[int, int]:
         """Where the opening window starts, and the width of both windows."""

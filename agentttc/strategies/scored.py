@@ -21,8 +21,8 @@ OUTRANKED = "outranked"
 
 
 class Scored(Strategy):
-    # False decodes and checks every candidate whole, for logs that other strategies can replay.
     think_first: bool = True
+    """False decodes and checks every candidate whole, for logs that other strategies can replay."""
 
     @abstractmethod
     def score(self, pool: Pool, candidate: Candidate) -> bool:
@@ -37,8 +37,10 @@ class Scored(Strategy):
         cut = self.cutter(pool)
         while True:
             scored.update(c for c in pool.candidates if c not in scored and self.score(pool, c))
-            if not self.think_first:
-                yield Plan(finish_all(pool))
+            # Where evidence will compare every action, to halt before them would save nothing.
+            all_compared = pool.finalists >= len(pool.candidates) and cut is _cut_nothing
+            if all_compared or not self.think_first:
+                yield Plan(finish_all(pool), follows_tokens=False)
                 continue
             alive = [c for c in pool.candidates if c.alive]
             thinking = [c for c in alive if c not in scored]

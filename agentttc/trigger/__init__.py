@@ -1,22 +1,16 @@
 """Triggers, chosen by name in the `trigger` setting."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import PlainSerializer, PlainValidator
 
-from agentttc.settings import ByName
+from agentttc.seams import Seam
 from agentttc.trigger.base import Trigger, Verdict
 from agentttc.trigger.edits import Edits
 from agentttc.trigger.keywords import Keywords
 
-
-def _edits_unless_named(value: Any) -> Any:
-    return {"name": "edits"} | value if isinstance(value, dict) else value
-
-
-AnyTrigger = Annotated[
-    Edits | Keywords, Field(discriminator="name"), BeforeValidator(_edits_unless_named), ByName
-]
+TRIGGERS = Seam[Trigger]("trigger", Trigger, [Edits, Keywords])
+AnyTrigger = Annotated[Trigger, PlainValidator(TRIGGERS.build), PlainSerializer(TRIGGERS.dump)]
 DEFAULT_TRIGGER = Edits()
 
-__all__ = ["DEFAULT_TRIGGER", "AnyTrigger", "Edits", "Keywords", "Trigger", "Verdict"]
+__all__ = ["DEFAULT_TRIGGER", "TRIGGERS", "AnyTrigger", "Edits", "Keywords", "Trigger", "Verdict"]

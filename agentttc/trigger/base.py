@@ -1,10 +1,12 @@
 """A trigger says whether a reply decides a change to project files. It never runs anything."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Self
 
 from agentttc.actions import Action
+from agentttc.seams import Part
 
 
 @dataclass(frozen=True)
@@ -15,7 +17,8 @@ class Verdict:
     lines: int = 0
 
 
-class Trigger(Protocol):
+class Trigger(Part, ABC):
+    @abstractmethod
     def assess(self, actions: Sequence[Action], history: Iterable[Action] = ()) -> Verdict:
         """Judge a whole reply. `history` costs a parse, so iterate it only when it matters."""
 
@@ -24,6 +27,8 @@ class Trigger(Protocol):
 
         The last argument of the last action may stop anywhere, and more may follow it.
         """
+        return False
 
     def for_model(self, model_name: str) -> Self:
         """This trigger with the settings that apply to one model."""
+        return self

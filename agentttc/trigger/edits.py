@@ -7,9 +7,8 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, NonNegativeInt
 
 from agentttc.actions import Action
-from agentttc.settings import Settings
 from agentttc.trigger import names
-from agentttc.trigger.base import Verdict
+from agentttc.trigger.base import Trigger, Verdict
 from agentttc.trigger.memory import Trace
 from agentttc.trigger.parse import PROGRAMS, TOOLS, Effects, Program, Tool, Write, effects_of
 from agentttc.trigger.parse.tools import look_up
@@ -24,7 +23,7 @@ _MAX_NAMED = 5
 _ByRole = BeforeValidator(lambda value: {"does": value} if isinstance(value, str) else value)
 
 
-class Edits(Settings):
+class Edits(Trigger):
     name: Literal["edits"] = "edits"
     min_lines: NonNegativeInt = 0
     """The fewest changed lines that make a reply critical, summed over its actions."""

@@ -1,18 +1,17 @@
 """The trigger of the Consilience paper: six strings and a line count."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal, Self
+from typing import Literal
 
 from pydantic import NonNegativeInt
 
 from agentttc.actions import Action
-from agentttc.settings import Settings
-from agentttc.trigger.base import Verdict
+from agentttc.trigger.base import Trigger, Verdict
 
 KEYWORDS = ("sed -i", "cat <<", "tee ", "> /", "patch ", "EOF")
 
 
-class Keywords(Settings):
+class Keywords(Trigger):
     name: Literal["keywords"] = "keywords"
     min_lines: NonNegativeInt = 0
     """The fewest lines that an action with a keyword must have to be critical."""
@@ -31,9 +30,6 @@ class Keywords(Settings):
 
     def foresee(self, actions: Sequence[Action], history: Iterable[Action] = ()) -> bool:
         return self.assess(actions).critical  # Keywords and lines only accumulate.
-
-    def for_model(self, model_name: str) -> Self:
-        return self
 
 
 def kind_of(actions: Sequence[Action]) -> tuple[frozenset[str], frozenset[str]]:

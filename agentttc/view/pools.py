@@ -5,18 +5,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import TypeAdapter, ValidationError
 
 from agentttc.actions import Action, text_of
 from agentttc.engines.base import CONFIDENCE
 from agentttc.log.records import CandidateRecord, PoolRecord, StepRecord
 from agentttc.rescore.engine import length_of
-from agentttc.strategies import AnyStrategy, Consilience, Strategy
+from agentttc.strategies import STRATEGIES, Consilience, Strategy
 from agentttc.strategies.deepconf import DeepConf
 
 Values = NDArray[np.float64]
 
-_STRATEGY: TypeAdapter[Strategy] = TypeAdapter(AnyStrategy)
 # A curve is stored as whole numbers up to this, which compress far better than floats.
 _LEVELS = 255
 _CHARACTERS_FOR_THE_CHOSEN = 40_000
@@ -35,8 +33,14 @@ THIN = Detail(points=48, characters=160)
 
 
 def ranked(pool: PoolRecord) -> list[CandidateRecord]:
-    """By score, as the strategy saw them. A rejected candidate keeps its place."""
-    return sorted(pool.candidates, key=lambda c: (c.score is None, -(c.score or 0), c.index))
+    """By the sum of their terms, and those that have none by the strategy's score."""
+
+    def standing(c: CandidateRecord) -> tuple[bool, float, bool, float, int]:
+        if c.evidence and c.evidence.total is not None:
+            return False, -c.evidence.total, False, 0, c.index
+        return True, 0, c.score is None, -(c.score or 0), c.index
+
+    return sorted(pool.candidates, key=standing)
 
 
 def found(candidate: CandidateRecord) -> str:
@@ -44,10 +48,7 @@ def found(candidate: CandidateRecord) -> str:
 
 
 def pool_view(record: StepRecord, pool: PoolRecord, detail: Detail) -> dict[str, Any]:
-    try:
-        strategy = _STRATEGY.validate_python(pool.settings.get("strategy"))
-    except ValidationError:  # From a later release. Only the windows are lost.
-        strategy = None
+    strategy = STRATEGIES.from_log(pool.settings.get("strategy"))  # Only for its windows.
     signals = {
         c.index: {name: np.array(values, dtype=np.float64) for name, values in c.signals.items()}
         for c in pool.candidates
@@ -62,7 +63,7 @@ def pool_view(record: StepRecord, pool: PoolRecord, detail: Detail) -> dict[str,
         limit = _CHARACTERS_FOR_THE_CHOSEN if chosen else detail.characters
         fields = {"index", "fate", "note", "score", "scope", "parent", "inherited", "evidence"}
         candidates.append(
-            candidate.model_dump(include=fields)
+            candidate.model_dump(include=fields, exclude={"evidence": {"similarity"}})
             | {
                 "tokens": length_of(candidate),
                 "scored": candidate.scored_tokens,

@@ -98,19 +98,31 @@ function ranking(view) {
   return table(["#rank", "which", "#score", "#tokens", "fate"], view.pool.candidates.map(row));
 }
 
+const signed = (value) => `${value < 0 ? "" : "+"}${value.toFixed(2)}`;
+
+function checkRow({ command, passes, broken, output }) {
+  const verdict = passes ? "passes" : broken.length ? "now fails" : "still fails";
+  return [verdict, [textBox(command), output && textBox(output)]];
+}
+
 function findings({ pool, picked }) {
-  const { dry_run: run, effect, votes, checks, preference } = picked.evidence;
-  const commands = pool.evidence.flatMap((gathering) => gathering.checks);
+  const { dry_run: run, effect, votes, checks, results, preference, terms, total, lost_on } = picked.evidence;
   const alike = pool.candidates.filter((other) => other !== picked && effect && other.evidence?.effect?.id === effect.id);
+  // The first logs say only whether each check passed.
+  const commands = pool.evidence.flatMap((report) => report.checks);
+  const ran = Object.keys(results).length ? Object.values(results).flat()
+    : (checks ?? []).map((passes, i) => ({ command: commands[i], passes, broken: [] }));
   return [
+    total !== null && ["score", total.toFixed(2)],
+    ...Object.entries(terms).map(([term, value]) =>
+      [term, [signed(value), term === lost_on && quiet("It fell furthest behind the winner here.")]]),
     run && ["dry run", [
       html("span", { class: run.objection ? "bad" : "" }, run.objection || `changes ${run.changed.join(", ")}`),
       run.output && textBox(run.output)]],
-    votes && ["votes", [
-      alike.length ? `${votes}, with ${alike.map(nameOf).join(", ")}` : "1: no other has this effect",
-      effect.doubt && quiet(`Ranked low: ${effect.doubt}`)]],
-    ...(checks ?? []).map((passes, i) => [passes ? "passes" : "still fails", textBox(commands[i])]),
-    preference !== null && ["judge", `better than its rival at ${Math.round(100 * preference)}%`],
+    effect?.doubt && ["doubted", effect.doubt],
+    votes && ["votes", alike.length ? `${votes}, with ${alike.map(nameOf).join(", ")}` : "1: no other has this effect"],
+    ...ran.map(checkRow),
+    preference !== null && ["judge", `preferred at ${Math.round(100 * preference)}%`],
   ].filter(Boolean);
 }
 

@@ -10,7 +10,7 @@ import yaml
 
 from agentttc.config import TTCConfig, explained
 from agentttc.errors import ConfigError, InputError
-from agentttc.evidence.settings import NO_EVIDENCE
+from agentttc.evidence.settings import as_stored
 from agentttc.harness.containers.images import LOCAL_PREFIX
 from agentttc.harness.files import list_briefly
 from agentttc.harness.run.setup import Setup
@@ -83,7 +83,7 @@ def extended_plan(folder: RunFolder, experiment: Experiment) -> tuple[RunPlan, l
 
 def _settings_of(name: str, arm: ArmPlan) -> dict[str, Any]:
     """A setting that a later release added takes its default, but newer evidence stays off."""
-    evidence = NO_EVIDENCE.model_dump() | arm.ttc.get("evidence", {})
+    evidence = as_stored(arm.ttc.get("evidence"))
     with explained(TTCConfig, f"The stored settings of the arm {name}"):
         return TTCConfig(**arm.ttc | {"evidence": evidence}).model_dump(mode="json")
 

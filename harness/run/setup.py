@@ -117,7 +117,7 @@ def load_arms(sources: Sequence[str]) -> dict[str, TTCConfig]:
             )
         arms[name] = config.model_copy(update={"log": None})
     if not arms:
-        raise ConfigError("--arms names no arm; try --arms baseline,consilience")
+        raise ConfigError("--arms names no arm; try --arms baseline,default")
     return arms
 
 

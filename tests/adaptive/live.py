@@ -33,6 +33,7 @@ def step(model, url, log, strategy, messages=MESSAGES, n=4, **sampling):
     from agentttc.adapters.mini import TTCTextModel
 
     ttc = {"n": n, "strategy": strategy, "log": log, "engine": "auto" if url else "local"}
+    ttc["evidence"] = ["static"]
     agent = TTCTextModel(model_name=model, base_url=url, ttc=ttc, model_kwargs=sampling)
     reply = agent.query(messages)
     *_, record = read_log(log)

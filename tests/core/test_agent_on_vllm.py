@@ -31,7 +31,7 @@ def test_a_read_passes_and_the_best_of_32_edits_lands(
     config = get_config_from_spec(stock)["model"] | {
         "model_class": f"agentttc.adapters.mini.{model_class}",
         "model_name": f"hosted_vllm/{vllm.model}",
-        "ttc": {"log": tmp_path / "log.jsonl", "engine": engine},
+        "ttc": {"preset": "consilience", "log": tmp_path / "log.jsonl", "engine": engine},
     }
     config["model_kwargs"] = config["model_kwargs"] | {"api_base": vllm.url}
     # The replies are the test's own, so they may run outside a sandbox.

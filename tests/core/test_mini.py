@@ -38,7 +38,11 @@ def in_turn(*answers):
 
 
 def model_on(server, cls=TTCModel, ttc=None, **config):
-    defaults = {"model_name": MODEL, "base_url": server.url, "ttc": {"n": 4} | (ttc or {})}
+    defaults = {
+        "model_name": MODEL,
+        "base_url": server.url,
+        "ttc": {"preset": "consilience", "n": 4} | (ttc or {}),
+    }
     return cls(**defaults | config)
 
 

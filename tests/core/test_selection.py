@@ -2,6 +2,7 @@
 
 import math
 import random
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
@@ -10,9 +11,13 @@ from hypothesis import strategies as st
 from agentttc.pool import Candidate, Pool
 from agentttc.strategies import Consilience
 from agentttc.strategies.baselines import Random
-from rig.replayed import ReplayedEngine, Trace, replay
+from rig import replayed
+from rig.replayed import ReplayedEngine, Trace
 
 EDIT = "sed -i s/a/b/ app.py"
+
+# The strategy alone picks. tests/evidence has the rest.
+replay = partial(replayed.replay, evidence=["static"])
 
 
 def level(confidence, length=20, command=EDIT, **fields):

@@ -29,7 +29,7 @@ def ask(text):
 
 
 def run(vllm, relay, replies, ttc=None, **kwargs):
-    ttc = {"n": len(replies), "early_start": False} | (ttc or {})
+    ttc = {"preset": "consilience", "n": len(replies), "early_start": False} | (ttc or {})
     model = TTCModel(model_name=vllm.model, base_url=relay.url, model_kwargs=kwargs, ttc=ttc)
     return model.query(ask(vllm.script(replies))), model.last_record
 
@@ -174,7 +174,9 @@ def test_a_cancelled_step_leaves_nothing_running(vllm, engine):
             if all(candidate.tokens for candidate in pool.candidates):
                 step.cancel()
 
-        selector = Selector(vllm.model, vllm.url, TTCConfig(n=3, engine=engine))
+        selector = Selector(
+            vllm.model, vllm.url, TTCConfig(preset="consilience", n=3, engine=engine)
+        )
         format = ToolCalls(TTCModel.tools)
         step = asyncio.create_task(selector.step(request, format, observer=observer))
         with pytest.raises(asyncio.CancelledError):

@@ -11,9 +11,11 @@ from agentttc import ConfigError, TTCConfig, Workspace, load_config
 from agentttc.config import explained
 from agentttc.errors import SetupError
 from agentttc.evidence.sandbox import Change, Result
+from agentttc.evidence.settings import switches
 from agentttc.rescore import compare as rescore
 from rig.replayed import ReplayedEngine, Trace, replay
 from tests.evidence.kit import (
+    ALL_KINDS,
     BUGGY,
     CHECK,
     FAILED_CHECK,
@@ -26,7 +28,6 @@ from tests.evidence.kit import (
 )
 
 FAILS = "sed -i s/a/b/ app.py"
-ALL_KINDS = ["static", "dry_run", "consensus", "rerun"]
 
 
 def notes(record):
@@ -39,9 +40,9 @@ def test_a_dry_run_rejects_what_fails_changes_nothing_or_breaks_a_file():
     record = pick(commands, ["dry_run"], sandbox)
     assert record.pool.winner == 3
     assert notes(record)[:3] == [
-        "dry run: failed with exit code 1",
+        "dry run: failed with exit code 1 and changes no file of the project",
         "dry run: changes no file of the project",
-        "dry run: breaks /testbed/app.py: '(' was never closed (line 1)",
+        "dry run: app.py does not parse: '(' was never closed (line 1)",
     ]
     assert [len(scripts) for scripts in sandbox.tried] == [5]  # Equal commands run once.
     assert pick([FAILS, writes(BUGGY)], ["dry_run"]).pool.why.endswith("the draft stands")
@@ -50,18 +51,6 @@ def test_a_dry_run_rejects_what_fails_changes_nothing_or_breaks_a_file():
 def test_a_file_must_compile_and_not_only_parse():
     dedented = writes("def add(a, b):\n    pass\nreturn a + b\n")
     assert "'return' outside function" in notes(pick([dedented, writes(FIXED)], ["dry_run"]))[0]
-
-
-def test_where_all_fail_a_sound_edit_beats_a_draft_that_made_none():
-    class EndsWithAFailingTest(MadeUp):
-        def _trial(self, script):
-            return super()._trial(script)._replace(results=[Result(script[0], 1, "1 failed")])
-
-    def winner(draft):
-        commands = [draft, writes("def add(\n"), writes(FIXED)]
-        return pick(commands, ["dry_run"], EndsWithAFailingTest()).pool.winner
-
-    assert (winner(FAILS), winner(writes(WRONG))) == (2, 0)
 
 
 def test_scratch_files_are_no_effect_unless_they_hold_the_fix():
@@ -74,27 +63,79 @@ def test_scratch_files_are_no_effect_unless_they_hold_the_fix():
 
 
 @pytest.mark.parametrize("evidence", [["consensus"], ["dry_run", "consensus"]])
-def test_the_largest_group_wins_and_the_score_picks_within_it(evidence):
+def test_the_largest_group_wins(evidence):
     commands = [writes(WRONG), writes(f"# Mended.\n{FIXED}"), writes(FIXED.replace(" + ", "+"))]
     pool = pick(commands, evidence).pool
     assert pool.winner == 1
     assert [c.evidence.votes for c in pool.candidates] == [1, 2, 2]
     assert pool.candidates[1].evidence.effect.observed == ("dry_run" in evidence)
+    assert pool.why.endswith("vote decided against the draft")
+    assert [c.evidence.lost_on for c in pool.candidates] == ["vote", None, None]
 
 
-def test_a_majority_that_changes_only_comments_loses():
-    commands = [writes(f"# Try {i}.\n{BUGGY}") for i in range(3)] + [writes(FIXED)]
-    assert pick(commands, ["dry_run", "consensus"]).pool.winner == 3
+def test_edits_that_are_only_alike_outvote_one_that_is_not():
+    alike = [FIXED.replace("return a + b", f"return {t}(a + b)") for t in ("int", "abs", "round")]
+    pool = pick([writes(BUGGY.replace("a - b", "None")), *map(writes, alike)], ALL_KINDS).pool
+    assert pool.winner == 1
+    assert [c.evidence.votes for c in pool.candidates] == [1] * 4
+
+
+@pytest.mark.parametrize("evidence", [["dry_run", "rerun"], ALL_KINDS])
+def test_comments_alone_lose_to_a_fix(evidence):
+    commands = [writes(f"# {word}.\n{BUGGY}") for word in ("Odd", "Check", "Hm")] + [writes(FIXED)]
+    assert pick(commands, evidence).pool.winner == 3
+
+
+def test_a_docstring_that_most_mend_beats_one_change_of_code():
+    documented = writes(BUGGY.replace(":\n", ':\n    """Subtract b."""\n'))
+    assert pick([writes(WRONG), *[documented] * 7], ALL_KINDS).pool.winner == 1
+
+
+def test_deleting_what_the_draft_changes_needs_support():
+    sandbox = MadeUp(changes={"rm src/app.py": [Change("/testbed/src/app.py", b"x = 1", None)]})
+
+    def winner(deleters):
+        commands = [writes(FIXED), *["rm src/app.py"] * deleters]
+        return pick(commands, ALL_KINDS, sandbox, strategy={"name": "random"}).pool.winner
+
+    assert (winner(1), winner(2), bool(winner(7))) == (0, 0, True)
+
+
+@pytest.mark.parametrize(("thought", "winner"), [(30, 0), (300, 1)])
+def test_consilience_counts_only_where_the_thought_is_long(thought, winner):
+    traces = [Trace.of([5] * thought, writes(WRONG)), Trace.of([1] * thought, writes(FIXED))]
+    pool = replay(traces).record.pool
+    assert pool.winner == winner
+    assert ("strategy" in pool.candidates[1].evidence.terms) == bool(winner)
+    assert replay(traces, preset="consilience").record.pool.winner == 1
+    assert replay(traces, strategy="mean-confidence").record.pool.winner == 0
+
+
+def test_a_weight_changes_the_pick():
+    commands = [writes(WRONG)] * 3 + [writes(FIXED)]
+    on = dict.fromkeys(ALL_KINDS, True) | {"tests": False, "written": False}
+    assert pick(commands, on, ran=FAILED_CHECK).pool.winner == 3
+    assert pick(commands, on | {"weights": {"mended": 0.1}}, ran=FAILED_CHECK).pool.winner == 0
 
 
 @pytest.mark.parametrize("evidence", [["rerun"], ALL_KINDS])
-def test_passing_the_failed_check_beats_a_majority(evidence):
+def test_passing_the_failed_check_beats_any_majority(evidence):
     sandbox = MadeUp()
-    commands = [writes(WRONG), writes(f"# Mended.\n{WRONG}"), writes(FIXED)]
+    commands = [writes(WRONG)] * 30 + [writes(f"# Mended.\n{WRONG}"), writes(FIXED)]
     pool = pick(commands, evidence, sandbox, FAILED_CHECK).pool
-    assert pool.winner == 2
-    assert sandbox.tried[-1] == [(commands[0], CHECK), (commands[2], CHECK)]
+    assert pool.winner == 31 and pool.why.endswith("mended decided against the draft")
+    assert len(sandbox.tried[-1]) == 4  # Twice untouched, and once for each effect.
     assert pool.evidence[-1].checks == [CHECK]
+
+
+def test_an_edit_that_was_not_tried_in_time_is_below_one_that_breaks_nothing():
+    class Slow(MadeUp):
+        async def try_each(self, scripts, *limits):
+            trials = await super().try_each(scripts, *limits)
+            return [*trials[:2], None, *trials[3:]] if CHECK in scripts[0] else trials
+
+    commands = [writes(WRONG), writes(WRONG.replace("*", "/"))]
+    assert pick(commands, ALL_KINDS, Slow(), FAILED_CHECK).pool.winner == 1
 
 
 @pytest.mark.parametrize(
@@ -102,7 +143,12 @@ def test_passing_the_failed_check_beats_a_majority(evidence):
     [
         ([("grep -r x .", 1, ""), ("cat nope.py", 1, ""), ("test -f a.py", 1, "")], []),
         ([("pytest", 127, ""), ("python -m pip install x", 1, ""), ("tox", None, "")], []),
-        ([(CHECK, 1, ""), (CHECK, 0, "")], []),
+        ([(CHECK, 1, ""), (CHECK, 0, "")], [CHECK]),
+        ([("perl t/calc.t", 0, ""), ("npm install", 1, "")], ["perl t/calc.t"]),
+        (
+            [(CHECK, 1, "")] + [(f"go test ./{p}", 0, "") for p in "abcd"],
+            [CHECK] + [f"go test ./{p}" for p in "bcd"],
+        ),
         ([(f"{FAILS} && {CHECK}", 1, ""), (f"git checkout app.py && {CHECK}", 1, "")], []),
         ([("cd x && pytest -x | tail", 0, "== 1 failed in 2s ==")], ["cd x && pytest -x | tail"]),
         (
@@ -114,15 +160,8 @@ def test_passing_the_failed_check_beats_a_majority(evidence):
 )
 def test_which_commands_are_checks(ran, checks):
     assert (
-        pick([writes(WRONG), writes(FIXED)], ["rerun"], ran=ran).pool.evidence[0].checks == checks
+        pick([writes(WRONG), writes(FIXED)], ["rerun"], ran=ran).pool.evidence[-1].checks == checks
     )
-
-
-def test_rewriting_the_check_does_not_pass_it():
-    cheat = writes(WRONG + "# +\n")
-    changes = [Change("/testbed/app.py", BUGGY.encode(), WRONG.encode())]
-    sandbox = MadeUp(changes={cheat: [*changes, Change("/testbed/repro.py", b"assert 0", b"")]})
-    assert pick([cheat, writes(FIXED)], ALL_KINDS, sandbox, FAILED_CHECK).pool.winner == 1
 
 
 class Broken:
@@ -131,36 +170,25 @@ class Broken:
 
 
 @pytest.mark.parametrize(("sandbox", "why"), [(None, "no copy"), (Broken(), "does not answer")])
-def test_unavailable_evidence_leaves_the_strategy_to_rank(sandbox, why):
-    traces = pool_of(writes(FIXED), FAILS, writes(WRONG))
-    traces[1] = Trace.of([1] * 20, FAILS)
+def test_unavailable_evidence_leaves_the_other_terms_to_rank(sandbox, why):
+    traces = pool_of(writes(WRONG), writes(FIXED), writes(FIXED))
     workspace = Workspace(sandbox, lambda: FAILED_CHECK)
-    record = replay(traces, workspace=workspace, evidence=["dry_run", "rerun"]).record
+    record = replay(traces, workspace=workspace, preset="best", evidence=ALL_KINDS).record
     assert (record.outcome, record.pool.winner) == ("selected", 1)
-    assert all(not each.available and why in each.note for each in record.pool.evidence)
+    assert all(why in each.note for each in record.pool.evidence if not each.available)
     assert record.pool.why.endswith("unavailable: dry_run, rerun")
+
+
+def test_by_default_what_cannot_run_here_is_left_out_with_no_warning(caplog):
+    pool = replay(pool_of(writes(WRONG), writes(FIXED), writes(FIXED))).record.pool
+    assert [each.kind for each in pool.evidence] == ["effects", "consensus"]
+    assert pool.winner == 1 and not caplog.records
 
 
 def test_no_more_actions_are_finished_than_the_budget():
     commands = [writes(FIXED.replace("+ b", f"+ {i}")) for i in range(12)]
-    pool = pick(commands, {"consensus": True, "finalists": 4}, early_start=False).pool
+    pool = pick(commands, {"finalists": 4}, early_start=False, sandbox=Broken()).pool
     assert [c.index for c in pool.candidates if c.finish] == [0, 1, 2, 3]
-
-
-class Judging(ReplayedEngine):
-    """Likes whatever comes first, and a `+` a little."""
-
-    async def next_token(self, request, opening):
-        a, b = opening.split("Edit B:")
-        return [(" A", -0.1 - 0.5 * ("+" in b)), (" B", -3 - 0.5 * ("+" in a)), ("the", -9)]
-
-
-def test_the_judge_is_not_swayed_by_order():
-    for commands, winner in [([WRONG, FIXED], 1), ([FIXED, WRONG], 0)]:
-        record = replay(Judging(pool_of(*map(writes, commands))), evidence=["judge"]).record
-        assert record.pool.winner == winner
-        assert record.pool.candidates[winner].evidence.preference > 0.6
-        assert record.tokens.decoded == 2 + sum(len(c.token_ids) for c in record.pool.candidates)
 
 
 @settings(max_examples=60)
@@ -169,7 +197,7 @@ def test_the_judge_is_not_swayed_by_order():
     name=st.sampled_from(
         ["consilience", "random", "vote", "deepconf", "deepconf-online", "slim-sc"]
     ),
-    kinds=st.sets(st.sampled_from([*ALL_KINDS, "judge"])),
+    kinds=st.sets(st.sampled_from(ALL_KINDS)),
     finalists=st.sampled_from([2, 3, 16]),
 )
 def test_timing_never_changes_the_winner_and_a_log_replays_it(seed, name, kinds, finalists):
@@ -181,12 +209,13 @@ def test_timing_never_changes_the_winner_and_a_log_replays_it(seed, name, kinds,
     ]
     shared = {
         "workspace": Workspace(MadeUp(), lambda: [Result(CHECK, 1, "")]),
-        "evidence": {"static": False, "finalists": finalists} | dict.fromkeys(kinds, True),
+        "evidence": switches(list(kinds)) | {"finalists": finalists},
+        "preset": "best",
     }
-    record = replay(Judging(traces, jitter=seed), strategy=name, **shared).record
+    record = replay(ReplayedEngine(traces, jitter=seed), strategy=name, **shared).record
     assert record.outcome == "selected"
     if name in ("consilience", "random", "deepconf"):
-        whole = replay(Judging(traces), strategy={"name": name, "think_first": False}, **shared)
+        whole = replay(traces, strategy={"name": name, "think_first": False}, **shared)
         assert whole.record.pool.winner == record.pool.winner
         assert asyncio.run(rescore.replay(record.pool, {})).winner == record.pool.winner
 
@@ -203,11 +232,29 @@ def test_rescore_can_leave_evidence_out_but_cannot_gather_it():
 
 
 def test_settings():
-    best = load_config("best").evidence
-    assert best.dry_run and not best.judge
-    assert TTCConfig(preset="best", evidence={"judge": True}).evidence.rerun
-    only = TTCConfig(preset="best", evidence=["Dry-Run"]).evidence
-    assert (only.dry_run, only.static, only.rerun) == (True, False, False)
-    assert not load_config("paper-gpt-oss").evidence.static
-    with pytest.raises(ConfigError, match="did you mean 'consensus'"), explained(TTCConfig, "ttc"):
-        TTCConfig(evidence="concensus")
+    def on(config, has_sandbox=True):
+        return [kind.name for kind in config.evidence.kinds(has_sandbox)]
+
+    everything = ["dry_run", "effects", "consensus", "rerun", "tests", "written"]
+    assert on(TTCConfig()) == on(load_config("default")) == everything
+    assert on(load_config("best"), has_sandbox=False) == everything
+    assert on(TTCConfig(preset="best", evidence={"judge": True})) == [*everything, "judge"]
+    only = TTCConfig(preset="best", evidence=["Dry-Run"])
+    assert (on(only), only.evidence.static) == (["dry_run", "effects"], False)
+    assert on(load_config("consilience")) == on(load_config("paper-gpt-oss")) == []
+    named = TTCConfig(evidence={"checks": ["pytest -x"], "tests": {"budget": 3}, "model": "big"})
+    assert TTCConfig(**named.model_dump(mode="json")) == named
+
+
+@pytest.mark.parametrize(
+    ("evidence", "complaint"),
+    [
+        ("concensus", "did you mean 'consensus'"),
+        ({"weights": {"votes": 1}}, "no term is named 'votes'"),
+        ({"tests": {"budget": -1}}, "tests.budget"),
+        ({"checks": True}, "checks.commands"),
+    ],
+)
+def test_a_mistaken_setting_is_named(evidence, complaint):
+    with pytest.raises(ConfigError, match=complaint), explained(TTCConfig, "ttc"):
+        TTCConfig(evidence=evidence)

@@ -10,6 +10,7 @@ import uuid
 import pytest
 
 from agentttc import read_log
+from agentttc.evidence.kinds.written import INSTRUCTION
 from agentttc.evidence.sandbox import Change
 from agentttc.harness.containers import sandbox as copies
 from agentttc.harness.containers.container import Container, ContainerError, ContainerLimits
@@ -180,6 +181,8 @@ def agent(body):
     """It reproduces the bug. Then its draft is wrong, and so are most of the siblings."""
     if (turn := turn_of(body)) != 1:
         return Reply(content="Next.", command=SUBMIT if turn else REPRODUCE)
+    if INSTRUCTION in body["messages"][-1]["content"]:
+        return Reply(content="I cannot.")
     edits = ["sed -i 's/a - b/a * b/' calc.py"] * 3 + ["sed -i s/nothing// calc.py", FIX]
     agent.edits += 1
     return Reply(content="Next.", command=edits[(agent.edits - 1) % len(edits)])
@@ -206,8 +209,8 @@ def test_best_resolves_with_what_the_agent_ran_and_never_sees_the_hidden_tests(
     assert invoke_json("report", out)["arms"][0]["counts"]["resolved"] == 1
     (log,) = out.rglob("selections.jsonl")
     (pool,) = (record.pool for record in read_log(log) if record.pool)
-    assert [each.available for each in pool.evidence] == [True] * 3
-    assert pool.evidence[-1].checks == [REPRODUCE]
-    assert [found for _, found in tried] == ["", ""]
+    assert [each.available for each in pool.evidence] == [True] * 6
+    assert {each.kind: each.checks for each in pool.evidence}["rerun"] == [REPRODUCE]
+    assert {found for _, found in tried} == {""}
     seen = json.dumps([tried, scripted.bodies()]) + log.read_text()
     assert HIDDEN_TEST not in seen and json.dumps(GOLD)[1:-1] not in seen

@@ -107,7 +107,7 @@ def test_an_arm_that_ran_without_its_evidence_is_flagged(tmp_path):
     (found,) = invoke_json("report", run)["warnings"]
     assert found.startswith("best: The evidence dry_run was unavailable in 3 of the 6 fan-outs")
     assert "no copy of the agent's environment" in found
-    assert re.search(r"dry_run +- +3 of 6 *\n +consensus +- +6 of 6", invoke("report", run))
+    assert re.search(r"dry_run +- +3 of 6 *\n +effects +- +6 of 6", invoke("report", run))
 
 
 def test_a_folder_of_mini_s_own_model_class_gives_times_and_tokens(tmp_path):

@@ -6,7 +6,7 @@ from rig.scripted import Reply, Scripted
 
 @pytest.fixture(scope="package")
 def _pair(tmp_path_factory):
-    ttc = {"n": 4, "retries": 0, "limits": {"tokens": 100_000}}
+    ttc = {"preset": "consilience", "n": 4, "retries": 0, "limits": {"tokens": 100_000}}
     settings = {"keep_alive": 1, "max_n": 8, "max_body_mib": 1}
     folder = tmp_path_factory.mktemp("proxy")
     with Scripted() as upstream, serving(upstream.url, folder, ttc, settings) as proxy:

@@ -13,7 +13,9 @@ TASK = [{"role": "user", "content": "Fix it."}]
 
 
 def test_a_loop_gets_the_chosen_reply_and_its_record(scripted, tmp_path):
-    client = Client(MODEL, scripted.url, {"n": 4, "log": tmp_path / "log.jsonl"})
+    client = Client(
+        MODEL, scripted.url, {"preset": "consilience", "n": 4, "log": tmp_path / "log.jsonl"}
+    )
     read = client.chat(TASK, [BASH], temperature=0.5)
     scripted.answer = edits()
     edit = client.chat([*TASK, read.message, {"role": "tool", "content": "src"}], [BASH])

@@ -219,7 +219,7 @@ def test_a_request_chooses_its_evidence(proxy, upstream):
         message = post(proxy, ttc={"evidence": evidence}).json()["choices"][0]["message"]
         assert json.loads(message["tool_calls"][0]["function"]["arguments"])["command"] == winner
     gathered = {each.kind: each.available for each in proxy.records()[1].pool.evidence}
-    assert gathered == {"dry_run": False, "consensus": True}
+    assert gathered == {"dry_run": False, "effects": True, "consensus": True}
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,9 @@ from tests.proxy.test_chat import HTTP, post
 
 @pytest.fixture(scope="module")
 def real(vllm, tmp_path_factory):
-    with serving(vllm.url, tmp_path_factory.mktemp("real"), {"n": 3}) as proxy:
+    with serving(
+        vllm.url, tmp_path_factory.mktemp("real"), {"preset": "consilience", "n": 3}
+    ) as proxy:
         yield proxy
 
 

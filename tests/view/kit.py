@@ -1,4 +1,5 @@
 import random
+from functools import partial
 from itertools import accumulate
 from types import SimpleNamespace
 
@@ -7,7 +8,10 @@ from typer.testing import CliRunner
 from agentttc import TTCError
 from agentttc.cli import build_app
 from agentttc.engines.base import Capabilities
-from rig.replayed import ReplayedEngine, Trace, replay
+from rig import replayed
+from rig.replayed import ReplayedEngine, Trace
+
+replay = partial(replayed.replay, preset="consilience")
 
 
 def traces(seed, n=8):

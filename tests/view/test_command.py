@@ -10,9 +10,9 @@ from rich.console import Console
 
 from agentttc.adapters.demo.display import Display
 from agentttc.view.pools import Detail, pool_view
-from rig.replayed import Trace, replay
+from rig.replayed import Trace
 from tests.evidence.kit import FIXED, WRONG, pick, writes
-from tests.view.kit import agentttc, save, traces
+from tests.view.kit import agentttc, replay, save, traces
 
 FIRST_FORMAT = Path(__file__).parents[1] / "core" / "formats" / "selections-v1.jsonl"
 

@@ -7,10 +7,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from agentttc.log.records import MoveRecord, PromptRecord
-from rig.replayed import Trace, replay
+from rig.replayed import Trace
 from tests.evidence.kit import made_up_step
 from tests.needs import need
-from tests.view.kit import agentttc, save, traces
+from tests.view.kit import agentttc, replay, save, traces
 
 MARKUP = "</script><img src=x onerror=alert(1)><!--<b>{script}"
 
@@ -160,7 +160,14 @@ def test_light_and_dark_follow_the_system_until_a_key_says_otherwise(visit, reco
 def test_each_piece_of_evidence_is_shown_as_text(visit, records, tmp_path):
     page = visit(save(tmp_path / "log.jsonl", records["evidence"]), "#/1/1")
     card = page.locator("section", has=page.get_by_role("heading", name="Evidence"))
-    for said in ("changes /testbed/app.py", "2, with", "passes", "python repro.py", "unavailable"):
+    for said in (
+        "changes /testbed/app.py",
+        "2, with",
+        "passes",
+        "mended+2.00",
+        "python repro.py",
+        "unavailable",
+    ):
         expect(card).to_contain_text(said)
     card.get_by_text("consensus").click()
     page.get_by_role("button", name="draft").click()

@@ -27,7 +27,9 @@ CHANGES = [
 
 
 def live(pool, jitter=None, resumable=True, **ttc):
-    return replayed.replay(ReplayedEngine(pool, resumable, jitter), **ttc).record
+    return replayed.replay(
+        ReplayedEngine(pool, resumable, jitter), preset="consilience", **ttc
+    ).record
 
 
 def again(record, changes):
@@ -84,7 +86,7 @@ def test_it_says_what_a_log_lacks(tmp_path, options, says):
     ("options", "says"),
     [
         (["--strategy", "best"], "best is a preset, not a strategy"),
-        (["--strategy", "votes"], "no strategy is named 'votes'; the strategies are consilience"),
+        (["--strategy", "votes"], "no strategy is named 'votes'; did you mean 'vote'"),
         (["--set", "strategy.alfa=2"], "did you mean 'alpha'"),
         (["--set", "filter=same-kind"], "can change only"),
         (["--set", "strategy=3"], "give a name"),

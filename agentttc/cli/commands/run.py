@@ -17,7 +17,7 @@ def command(
     ] = None,
     arms: Annotated[
         str, Option(help="Presets or YAML files, separated by commas.")
-    ] = "baseline,consilience",
+    ] = "baseline,default",
     repeats: Annotated[int, Option(min=1, max=1000, help="Episodes for each task and arm.")] = 1,
     config: Annotated[
         list[str] | None,

@@ -1,0 +1,1 @@
+"""What the kinds that run checks share: running them fairly, reading them, and scoring them."""

@@ -1,0 +1,119 @@
+"""Runs checks on the untouched tree, and after each distinct effect.
+
+A copy gets only an edit's changes to source files, never the edit's own command. So the tests,
+their configuration and the checks' scripts are as they were before it, and cannot be gamed.
+"""
+
+import base64
+import posixpath
+import re
+import shlex
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from agentttc.evidence.checks.comparison import Baseline
+from agentttc.evidence.context import StepContext
+from agentttc.evidence.edit import Edit
+from agentttc.evidence.sandbox import Change, Result
+from agentttc.findings import CheckResult
+from agentttc.trigger import names
+
+# Linux takes no argument over 128 KiB.
+_BYTES_A_COMMAND = 90_000
+_ENDS_WELL = re.compile(
+    rb"\b(?:_?[eE]xit|quit)\(\s*0?\s*\)|SystemExit(?:\(0?\))?\s*$", re.MULTILINE
+)
+# How a sandbox describes a link, or a file that is too large to report.
+_DESCRIBED = re.compile(rb"# (?:a link to .*|\d+ bytes as of \d+)")
+
+
+async def run_checks(
+    step: StepContext,
+    kind: str,
+    checks: Sequence[str],
+    *,
+    baselines: int = 2,
+    timeout: float | None = None,
+    deadline: float | None = None,
+) -> str:
+    """Note each contender's results under `kind`. Returns a line for the log."""
+    groups = step.by_effect()
+    if len(groups) < 2:
+        return "no two effects were left to compare"
+    step.checks[kind] = list(checks)
+    setups = {
+        number: setup
+        for number, group in enumerate(groups)
+        if (setup := _setup_for(step, step.edits[group[0]], checks)) is not None
+    }
+    # Edits that change only tests are the untouched tree again.
+    tried = {number: setup for number, setup in setups.items() if setup}
+    scripts = [tuple(checks)] * baselines + [(*setup, *checks) for setup in tried.values()]
+    trials = await step.try_each(scripts, timeout, deadline)
+    runs = [trial and trial.results[-len(checks) :] for trial in trials]
+    if not (untouched := [run for run in runs[:baselines] if run]):
+        raise TimeoutError
+    before = [Baseline(each) for each in zip(*untouched, strict=True)]
+    if not any(baseline.usable for baseline in before):
+        return "no check gave a steady result before the edit"
+    after = dict.fromkeys(setups, untouched[0]) | dict(zip(tried, runs[baselines:], strict=True))
+    undefined = Counter(name for c in step.contenders for name in step.edits[c].shape.undefined)
+    for number, results in after.items():
+        if results:
+            edit = step.edits[groups[number][0]]
+            compared = [
+                _compare(baseline, result, edit, undefined)
+                for baseline, result in zip(before, results, strict=True)
+                if baseline.usable
+            ]
+            for candidate in groups[number]:
+                candidate.findings.results[kind] = compared
+    usable, ended = sum(b.usable for b in before), sum(map(bool, after.values()))
+    return f"{usable} check{'s' * (usable > 1)}, after {ended} of {len(groups)} effects"
+
+
+def _compare(
+    baseline: Baseline, result: Result, edit: Edit, undefined: Counter[str]
+) -> CheckResult:
+    compared = baseline.compare(result, may_exit_early=any(map(_adds_an_exit, edit.source)))
+    # The next step may import a name. One that no other edit uses is more likely a slip.
+    pending = (n for n in edit.shape.undefined if undefined[n] > 1 or n in sys.stdlib_module_names)
+    if any(pending):
+        compared.broken, compared.raised = [], False
+    return compared
+
+
+def _adds_an_exit(change: Change) -> bool:
+    before, after = (len(_ENDS_WELL.findall(text or b"")) for text in change[1:])
+    return after > before
+
+
+def _setup_for(step: StepContext, edit: Edit, checks: Sequence[str]) -> tuple[str, ...] | None:
+    """The commands that make the edit's changes to source files. None if they are not known."""
+    if not edit.whole:
+        return None
+    words = {word.removeprefix("./") for check in checks for word in re.findall(r"[\w./-]+", check)}
+
+    def is_a_check(path: str) -> bool:
+        relative = names.relative(path, step.trigger.roots)
+        return names.is_throwaway_script(path) and not words.isdisjoint((path, relative))
+
+    changes = [change for change in edit.source if not is_a_check(change.path)]
+    return tuple(command for change in changes for command in _writes(change))
+
+
+def _writes(change: Change) -> Iterator[str]:
+    folder, name = posixpath.split(change.path)
+    path, folder = shlex.quote(change.path), shlex.quote(folder or ".")
+    # Python trusts bytecode whose source has the same size and second.
+    stale = f"{folder}/__pycache__/{shlex.quote(posixpath.splitext(name)[0])}.*.pyc"
+    if change.after is None:
+        yield f"rm -rf -- {path} {stale}"
+    elif not _DESCRIBED.fullmatch(change.after):
+        runs = change.before is None and change.after.startswith(b"#!")
+        opening = f"mkdir -p -- {folder}; rm -f -- {stale}; : > {path}; "
+        opening += f"chmod +x -- {path}; " * runs
+        for start in range(0, len(change.after) or 1, _BYTES_A_COMMAND):
+            part = base64.b64encode(change.after[start : start + _BYTES_A_COMMAND]).decode()
+            yield f"{'' if start else opening}printf %s '{part}' | base64 -d >> {path}"
