@@ -1,0 +1,1 @@
+"""Chooses among finished patches, for `agentttc pick`."""

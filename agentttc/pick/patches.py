@@ -1,0 +1,68 @@
+"""Chooses among finished patches, by the score that chooses among a step's edits."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from agentttc.actions import Action, History, ToolCalls
+from agentttc.config import TTCConfig
+from agentttc.evidence.advisor import Advisor
+from agentttc.evidence.context import StepContext
+from agentttc.evidence.effects import note_foresight
+from agentttc.evidence.foresight import apply_patch
+from agentttc.evidence.review import Review
+from agentttc.evidence.sandbox import Sandbox, Workspace
+from agentttc.evidence.score import explain
+from agentttc.pool import Candidate
+from agentttc.trigger import DEFAULT_TRIGGER, Edits
+
+# Linux takes no argument over 128 KiB. A longer patch is read, and not run.
+_LONGEST_RUN = 120_000
+_NEED_A_CONVERSATION = ("rerun", "written", "judge")
+
+
+class PickedPatch(NamedTuple):
+    winner: int
+    why: str
+    # None for a patch that was rejected.
+    scores: list[float | None]
+
+
+async def pick_patch(
+    patches: Sequence[str],
+    files: Mapping[str, str | None],
+    config: TTCConfig,
+    sandbox: Sandbox | None = None,
+) -> PickedPatch:
+    """`files` holds what is known of the tree before any patch. The first patch wins a tie."""
+    settings = config.evidence
+    trigger = config.trigger if isinstance(config.trigger, Edits) else DEFAULT_TRIGGER
+    history, advisor = History([], ToolCalls([])), Advisor(None, {})
+    workspace = Workspace(sandbox)
+    step = StepContext(history, trigger, workspace, advisor, settings.timeout, settings.deadline)
+    candidates = [Candidate(index, actions=_applying(p)) for index, p in enumerate(patches)]
+    for candidate, patch in zip(candidates, patches, strict=True):
+        foresight = apply_patch(patch, files)
+        # Agents leave their reproductions in a patch.
+        owned = [c for c in foresight.changes if c.before or trigger.owns(c.path, False, ())]
+        note_foresight(step, candidate, foresight._replace(changes=owned or foresight.changes))
+    kinds = [k for k in settings.kinds(sandbox is not None) if k.name not in _NEED_A_CONVERSATION]
+    review = Review(step, kinds, settings.weights)
+    review.prepare()
+    try:
+        ranked = await review.rank(candidates, by_strategy=False)
+    finally:
+        await review.close()
+    scores = [candidate.findings.total for candidate in candidates]
+    if not ranked:
+        return PickedPatch(0, "every patch was rejected, so the first stands", scores)
+    return PickedPatch(ranked[0].index, explain(ranked[0], candidates), scores)
+
+
+def _applying(patch: str) -> list[Action]:
+    """As swebench applies a prediction: with git, or else loosely."""
+    apply = "git apply /tmp/pick.diff || patch --batch --fuzz=5 -p1 -i /tmp/pick.diff"
+    text = shlex.quote(patch.removesuffix("\n") + "\n")
+    command = f"printf %s {text} > /tmp/pick.diff; {apply}"
+    fits = len(command.encode(errors="replace")) < _LONGEST_RUN
+    return [Action("bash", {"command": command})] * fits
