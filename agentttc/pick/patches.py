@@ -46,6 +46,11 @@ async def pick_patch(
         # Agents leave their reproductions in a patch.
         owned = [c for c in foresight.changes if c.before or trigger.owns(c.path, False, ())]
         note_foresight(step, candidate, foresight._replace(changes=owned or foresight.changes))
+        # A step may leave an import for the next one. A finished patch has no next step.
+        if (effect := candidate.findings.effect) and (
+            names := step.edits[candidate].shape.undefined
+        ):
+            effect.doubt = f"uses {min(names)}, which it does not define"
     kinds = [k for k in settings.kinds(sandbox is not None) if k.name not in _NEED_A_CONVERSATION]
     review = Review(step, kinds, settings.weights)
     review.prepare()
