@@ -1,11 +1,12 @@
 import json
+import random
 import time
 
 import pytest
 
 from agentttc.actions import Action, History, ToolCalls
 from agentttc.actions.styles import TextActions
-from agentttc.evidence.foresight import Foresight, KnownFiles, foresee, results_in
+from agentttc.evidence.foresight import Foresight, KnownFiles, apply_patch, foresee, results_in
 from agentttc.evidence.sandbox import Change, Result
 from tests.needs import shared_rows
 from tests.trigger.helpers import EDITS, bash, heredoc, python
@@ -79,6 +80,8 @@ CAT = (bash(f"cat {PATH}"), mini(OLD))
         bash(heredoc(f"tee {PATH}", NEW[:-1])),
         bash(f"printf {NEW!r} > {PATH}"),
         bash(f"{SED} && grep -n add {PATH} && echo done > /tmp/log"),
+        bash(f"{SED} && python -c 'assert 1 == 2'; sed -n '1,{{' {PATH}"),
+        bash(f"{SED}; python -c 'import pkg; assert pkg.add(1, 1) == 2' || echo failed"),
         bash("cd pkg && sed '2s/-/+/' calc.py > /tmp/c && mv /tmp/c calc.py"),
         bash(python(SCRIPT)),
         bash(heredoc("cat > fix.py", SCRIPT, "python fix.py && rm fix.py")),
@@ -152,7 +155,10 @@ def test_only_true_contents_make_an_objection():
     assert on_disk(edit("a-b")) == Foresight([], objection=absent)
     assert after(edit("a-b"), CAT) == Foresight([], doubt=absent)
     assert on_disk(edit("return", "yield")).objection == f"its old text occurs 2 times in {PATH}"
+    assert on_disk(bash(python(SCRIPT)), NEW).objection == "an assertion of its script fails"
     assert on_disk(bash(SED), NEW).objection == "it changes nothing"
+    assert after(bash(f"sed -i 's/x/x/' {PATH}")).objection == "its old and new text are the same"
+    assert on_disk(bash(f"sed -i 's/x/x/' {PATH} && {SED}")).changes == FIXED.changes
     assert after(edit("x", "x")).objection == "its old and new text are the same"
 
 
@@ -214,6 +220,21 @@ def test_a_script_is_bounded_and_reaches_nothing_of_ours(code, caplog):
 
 def test_a_slow_sed_pattern_is_given_up():
     assert on_disk(bash(f"sed -E -i 's/(a|aa)+$//' {PATH}"), "a" * 80 + "b\n") is None
+
+
+def test_mangled_edits_raise_nothing(caplog):
+    rng = random.Random(0)
+    commands = [SED, python(SCRIPT), heredoc("git apply", DIFF), heredoc("apply_patch", ENVELOPE)]
+    for _ in range(400):
+        letters = list(rng.choice(commands))
+        for _ in range(rng.randint(1, 3)):
+            letters[rng.randrange(len(letters))] = rng.choice([*"\n\\'\"/[({$*0@-\0\ud800", ""])
+        action = bash("".join(letters))
+        for outcome in (on_disk(action), after(action), after(edit(), CAT, (action, ""))):
+            assert not (outcome and outcome.objection and outcome.changes)
+        patched = apply_patch("".join(letters), {PATH: OLD})
+        assert bool(patched.changes) != bool(patched.objection or patched.doubt)
+    assert not caplog.records
 
 
 def test_results_of_the_agents_commands():

@@ -61,7 +61,9 @@ def call(shell: "ExactShell", words: Sequence[str], stdin: Stream) -> Stream:
     except EditError as error:
         effects.succeeded = False
         error.sure &= not effects.conditional
-        effects.tree.fail(error)
+        # A check that fails after an edit says nothing against the edit.
+        if (program and program.does == "patch") or _ask_trigger(shell, words, stdin)[0]:
+            effects.tree.fail(error)
         return NOTHING
     except UnforeseeableError:
         effects.tree.after = earlier
@@ -69,7 +71,17 @@ def call(shell: "ExactShell", words: Sequence[str], stdin: Stream) -> Stream:
 
 
 def _estimate(shell: "ExactShell", words: Sequence[str], stdin: Stream) -> Stream:
-    """Ask the trigger which files the command may write."""
+    paths, stdout = _ask_trigger(shell, words, stdin)
+    for path in paths:
+        shell.effects.put(path, MURKY)
+    shell.effects.succeeded = True if words[0] == "chmod" else None
+    return NOTHING if stdout == NOTHING and words[0] != "echo" else _OUTPUT
+
+
+def _ask_trigger(
+    shell: "ExactShell", words: Sequence[str], stdin: Stream
+) -> tuple[list[str], Stream]:
+    """The files that the command may write, and its output."""
     tree, paths = shell.effects.tree, [shell.path(word) for word in words]
     saved = {path: tree.read(path) for path in paths if path.endswith(_SCRIPTS) or tree.wrote(path)}
     rough = Effects(contents={k: v for k, v in saved.items() if not gaps.is_partial(v)})
@@ -77,11 +89,7 @@ def _estimate(shell: "ExactShell", words: Sequence[str], stdin: Stream) -> Strea
     spelt = [word.replace(MURKY, "$unknown") for word in words]
     stdout = Shell(rough, shell.programs, shell.cwd).call(spelt, stdin)
     shell.effects.budget = rough.budget
-    for write in rough.writes:
-        if write.kind != "mkdir":
-            shell.effects.put(write.path, MURKY)
-    shell.effects.succeeded = True if words[0] == "chmod" else None
-    return NOTHING if stdout == NOTHING and words[0] != "echo" else _OUTPUT
+    return [write.path for write in rough.writes if write.kind != "mkdir"], stdout
 
 
 def _is_exact(name: str, words: Sequence[str]) -> bool:

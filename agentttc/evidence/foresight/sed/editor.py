@@ -37,6 +37,9 @@ def run_sed(shell: "ExactShell", name: str, arguments: Arguments, stdin: Stream)
             if included is None or gaps.is_partial(included) or included[-1:] not in "\n":
                 raise UnforeseeableError
             command.text = included
+    if arguments.writes and "-n" not in options and all(map(_is_idle, commands)):
+        tree.failures.append(EditError("its old and new text are the same", not tree.unsure))
+        return NOTHING  # sed succeeds all the same.
     for path in paths:
         tree.pad(path, max(map(_reach, commands), default=0))
     texts = [tree.read(path) for path in paths] or [stdin.text]
@@ -51,6 +54,13 @@ def run_sed(shell: "ExactShell", name: str, arguments: Arguments, stdin: Stream)
             shell.effects.put(path + suffix, text)
         shell.effects.put(path, edited)
     return NOTHING
+
+
+def _is_idle(command: Command) -> bool:
+    if command.pattern is None or "p" in command.flags:
+        return False
+    old = command.pattern.spelt
+    return old == command.pattern.required and command.replacement == (old,)
 
 
 def _reach(command: Command) -> int:
