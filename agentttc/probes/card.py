@@ -26,7 +26,9 @@ class Steps(Settings, defer_build=True):
     """Where a reply's steps end, for a scorer: every so many tokens, or after certain tokens."""
 
     every: PositiveInt | None = None
+    """Tokens in a step. None ends steps by `after` instead."""
     after: frozenset[NonNegativeInt] = frozenset()
+    """The ids of the tokens that end a step."""
 
     def ends(self, ids: Sequence[int], start: int = 0) -> list[int]:
         """The lengths above `start` at which `ids` has just ended a step."""

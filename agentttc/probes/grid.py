@@ -20,7 +20,9 @@ class Grid(Settings, defer_build=True):
     """Cell `b * len(lengths) + l` stands for value bin b and length bin l."""
 
     value_bins: int = Field(default=7, ge=2, le=16)
+    """How many levels of reward, from 0 to 1, the head tells apart."""
     length_edges: tuple[int, ...] = Field(default=AGENT_EDGES, min_length=2, max_length=17)
+    """The edges of the bins of remaining length, in tokens. They rise from 0."""
 
     @model_validator(mode="after")
     def _check_edges(self) -> Self:

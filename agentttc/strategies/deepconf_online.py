@@ -23,6 +23,7 @@ class OnlineDeepConf(Strategy):
     warmup: PositiveInt = 8
     """How many whole replies set the threshold, the draft among them."""
     keep: float = Field(default=0.9, gt=0, le=1)
+    """The share of those replies whose weakest window is above the threshold."""
 
     @property
     def _offline(self) -> DeepConf:

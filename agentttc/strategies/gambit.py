@@ -24,8 +24,9 @@ class ByStepScores(Trained):
     setting, kinds, command = "scorer", ("mlp", "sequence"), "agentttc train scorer"
 
     scorer: ProbePath | None = None
-    # Past this many tokens in the siblings that are decoding, the lowest scorer stops.
+    """The file of a step scorer that was trained for the model."""
     live_tokens: PositiveInt | None = None
+    """Past this many tokens in the siblings that are decoding, the lowest scorer stops."""
 
     @property
     def path(self) -> Path | None:
@@ -80,13 +81,16 @@ class StepPruning(ByStepScores):
 
 class Gambit(ByStepScores):
     name: Literal["gambit"] = "gambit"
-    # These three scale with n and the draft's thought when they are left out.
     swap: PositiveInt | None = None
+    """The most candidates that a round replaces. None is an eighth of n."""
     warmup: NonNegativeInt | None = None
+    """Its own tokens before a candidate may be a parent. None scales with the draft's thought."""
     interval: PositiveInt | None = None
+    """Tokens between rounds. None scales with the draft's thought."""
     floor: float = Field(default=0.0, ge=0, le=1)
-    # The share of n that must end normally before the vote.
+    """A round drops the candidates past their warm-up that score below this."""
     stop_after: float = Field(default=0.5, gt=0, le=1)
+    """The share of n that must end normally before the vote."""
 
     @property
     def needs(self) -> Capabilities:

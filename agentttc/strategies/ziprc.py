@@ -23,9 +23,11 @@ class ByExpectedReward(Trained):
     setting, kinds, command = "head", GRID_KINDS, "agentttc train zip-rc"
 
     head: ProbePath | None = None
-    # Tokens between two decisions, and how many of a candidate's last joints are averaged.
+    """The file of a ZIP-RC head that was trained for the model."""
     interval: PositiveInt = 32
+    """Tokens between two decisions."""
     window: PositiveInt = 32
+    """How many of a candidate's last predictions are averaged."""
 
     @property
     def path(self) -> Path | None:
@@ -48,12 +50,12 @@ class ByExpectedReward(Trained):
 
 class ZipRC(ByExpectedReward):
     name: Literal["zip-rc"] = "zip-rc"
-    # 1 prices total tokens, 0 latency.
     alpha: float = Field(default=0.1, ge=0, le=1)
-    # The reward that one reply's worth of cost must buy. A larger one spends less.
+    """What counts as cost: 1 prices total tokens, and 0 latency."""
     beta: NonNegativeFloat = 0.01
-    # What a change of plan must gain, since a resumed candidate recomputes a cache block.
+    """The reward that one reply's worth of cost must buy. A larger one spends less."""
     inertia: NonNegativeFloat = 0.0005
+    """What a change of plan must gain, since a resumed candidate recomputes a cache block."""
 
     @property
     def needs(self) -> Capabilities:
@@ -113,6 +115,7 @@ class RewardThreshold(ByExpectedReward):
 
     name: Literal["zip-rc-threshold"] = "zip-rc-threshold"
     threshold: float = Field(default=0.4, ge=0, le=1)
+    """A sibling is dropped once its expected reward falls below this."""
 
     def search(self, pool: Pool) -> Iterator[Plan]:
         tested: dict[int, int] = {}
