@@ -15,7 +15,7 @@ from agentttc.engines.models import find_model
 from agentttc.engines.server import TOOL_FLAGS, Endpoint
 from agentttc.engines.vllm import VllmEngine
 from agentttc.errors import EngineError, ModelNotFoundError
-from agentttc.step.replicas import TOKEN_API_FIX, data_parallel_ranks, server_at
+from agentttc.step.replicas import TOKEN_API_FIX, engines_on, server_at
 
 _BURST = 4
 _TOOL = {
@@ -58,8 +58,7 @@ async def examine(endpoint: Endpoint, model_name: str | None = None) -> AsyncIte
         return
     window = f", with a window of {model.window} tokens" if model.window else ""
     yield Check("model", True, model.id + window)
-    ranks = await data_parallel_ranks(server_at(endpoint, config))
-    engine = VllmEngine(server_at(endpoint, config, ranks[0]), model)
+    (engine, *_), _ = await engines_on(server_at(endpoint, config), model)
     for name, check, fix in _CHECKS:
         try:
             yield Check(name, True, await check(engine))

@@ -21,6 +21,7 @@ from agentttc.engines.base import (
     Readout,
     Tokens,
 )
+from agentttc.engines.cache_layout import CacheLayout
 from agentttc.engines.chat import ChatEngine, without_limit
 from agentttc.engines.chat_stream import finish_of, prefilled_in, tidy_message
 from agentttc.engines.models import ServedModel
@@ -50,8 +51,11 @@ class VllmEngine(ChatEngine):
     name = "vllm"
     capabilities = Capabilities(resume=True, signals=ALL_SIGNALS)  # `prepare` checks each.
 
-    def __init__(self, server: Server, model: ServedModel) -> None:
+    def __init__(
+        self, server: Server, model: ServedModel, cache: CacheLayout | None = None
+    ) -> None:
         super().__init__(server, model)
+        self.cache = cache
         # Added to a sibling's priority, so that it waits behind other agents' drafts.
         self.sibling_delay = 1
         self.probes = ServedProbes(server, model.id)

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import aiohttp
@@ -12,16 +13,23 @@ import aiohttp
 from agentttc.config import TTCConfig
 from agentttc.engines.base import Engine
 from agentttc.engines.chat import ChatEngine
-from agentttc.engines.models import find_model
+from agentttc.engines.metrics import LoadMonitor, RankLoad, VllmMetrics, read_metrics
+from agentttc.engines.models import ServedModel, find_model
+from agentttc.engines.ranks import find_ranks
 from agentttc.engines.server import Endpoint, Server
 from agentttc.engines.vllm import VllmEngine
-from agentttc.errors import CapabilityError, EngineError, RequestRejectedError
+from agentttc.errors import CapabilityError, RequestRejectedError
+from agentttc.step.placement import Placement
+from agentttc.step.slots import SlotQueue, Slots
 
 logger = logging.getLogger(__name__)
 
 TOKEN_API_FIX = "start vLLM with --enable-scale-out, on its Python frontend"
-_RANK = re.compile(r'^vllm:num_requests_running\{[^}]*engine="(\d+)"', re.MULTILINE)
 _LITELLM_PREFIXES = re.compile(r"^(hosted_vllm|vllm)/")
+
+# A wide wave slows every request that it runs beside, and evicts from a cache that is nearly full.
+_IDLE_REQUESTS = 4
+_IDLE_CACHE_USAGE = 0.8
 
 
 @dataclass(frozen=True)
@@ -29,7 +37,21 @@ class Replica:
     """An engine with one prefix cache, and the slots that its siblings queue for."""
 
     engine: Engine
-    slots: asyncio.Semaphore
+    slots: Slots | asyncio.Semaphore
+    monitor: LoadMonitor | None = None
+
+    async def is_idle(self) -> bool:
+        """Has it room for a wide wave of siblings? False where the server does not say."""
+        if not (isinstance(slots := self.slots, Slots) and (load := await self.load())):
+            return False
+        # The metrics lag by a second, and our own count does not. The step's draft may be running.
+        others = max(load.running - slots.own - 1, slots.others)
+        return others < _IDLE_REQUESTS and not load.waiting and load.cache_usage < _IDLE_CACHE_USAGE
+
+    async def load(self) -> RankLoad | None:
+        if self.monitor and isinstance(self.slots, Slots):
+            return await self.monitor.load(self.slots.rank)
+        return None
 
 
 class _Connections:
@@ -43,6 +65,9 @@ class _Connections:
             read_bufsize=2**20,
         )
         self.replicas: dict[object, asyncio.Task[list[Replica]]] = {}
+        # By server, whatever the key, the model or the config.
+        self.queues: dict[object, SlotQueue] = defaultdict(SlotQueue)
+        self.placements: dict[object, Placement] = {}
         self._keeper = asyncio.create_task(self._close_with_loop())
 
     async def _close_with_loop(self) -> None:
@@ -63,15 +88,29 @@ def _current() -> _Connections:
     return _connections[loop]
 
 
-def server_at(endpoint: Endpoint, config: TTCConfig, rank: str | None = None) -> Server:
-    headers = None if rank is None else {"X-data-parallel-rank": rank}
-    return Server(
-        _current().session,
-        endpoint,
-        timeout=config.timeout,
-        retries=config.retries,
-        headers=headers,
-    )
+def server_at(endpoint: Endpoint, config: TTCConfig) -> Server:
+    return Server(_current().session, endpoint, timeout=config.timeout, retries=config.retries)
+
+
+async def place(episode: str, replicas: Sequence[Replica]) -> Replica:
+    """The replica that the episode has been on, or else the least busy, of `connect`'s."""
+    replica = replicas[0] if len(replicas) == 1 else await _choose(episode, replicas)
+    assert isinstance(replica.slots, Slots)
+    return replace(replica, slots=replace(replica.slots, episode=episode))
+
+
+async def _choose(episode: str, replicas: Sequence[Replica]) -> Replica:
+    slots = [replica.slots for replica in replicas if isinstance(replica.slots, Slots)]
+    key = tuple((each.queue, each.rank) for each in slots)
+    placement = _current().placements.setdefault(key, Placement(len(replicas)))
+    if episode in placement:
+        return replicas[placement.place(episode)]
+    loads = await asyncio.gather(*(replica.load() for replica in replicas))
+    requests = [
+        max(load.running + load.waiting if load else 0, each.others)
+        for load, each in zip(loads, slots, strict=True)
+    ]
+    return replicas[placement.place(episode, requests)]
 
 
 async def connect(model: str, endpoints: Sequence[Endpoint], config: TTCConfig) -> list[Replica]:
@@ -95,27 +134,29 @@ async def connect(model: str, endpoints: Sequence[Endpoint], config: TTCConfig) 
 
 
 async def _open(name: str, endpoint: Endpoint | None, config: TTCConfig) -> list[Replica]:
-    engines: list[Engine]
+    queues, limit = _current().queues, config.limits.in_flight
     if endpoint is None:
         from agentttc.engines.local.engine import load  # Needs torch.
 
-        engines = [await load(_LITELLM_PREFIXES.sub("", name), config.local, config.n)]
-    else:
-        server = server_at(endpoint, config)
-        model = await find_model(server, name)
-        ranks = await data_parallel_ranks(server) if model.on_vllm else [None]
-        servers = [server_at(endpoint, config, rank) for rank in ranks]
-        engines = [await _best_engine(VllmEngine(each, model), config) for each in servers]
-    return [Replica(engine, asyncio.Semaphore(config.limits.in_flight)) for engine in engines]
+        engine = await load(_LITELLM_PREFIXES.sub("", name), config.local, config.n)
+        return [Replica(engine, Slots(queues[name, config.local], limit))]
+    server = server_at(endpoint, config)
+    engines, metrics = await engines_on(server, await find_model(server, name))
+    queue = queues[Endpoint(endpoint.public_url).url("")]
+    monitor = LoadMonitor(server, metrics) if metrics.loads else None
+    return [
+        Replica(await _best_engine(engine, config), Slots(queue, limit, rank), monitor)
+        for rank, engine in enumerate(engines)
+    ]
 
 
-async def data_parallel_ranks(server: Server) -> Sequence[str | None]:
-    """A data-parallel server would scatter siblings, and each rank would prefill the prompt."""
-    try:
-        ranks = sorted(set(_RANK.findall(await server.text("/metrics"))))
-    except EngineError:
-        ranks = []
-    return ranks if len(ranks) > 1 else [None]
+async def engines_on(server: Server, model: ServedModel) -> tuple[list[VllmEngine], VllmMetrics]:
+    """An engine for each data-parallel rank, none of them checked yet, and the server's metrics."""
+    if not model.on_vllm:
+        return [VllmEngine(server, model)], VllmMetrics()
+    metrics = await read_metrics(server)
+    ranks, cache = await find_ranks(server, model.id, metrics), metrics.cache_layout(model.window)
+    return [VllmEngine(rank, model, cache) for rank in ranks], metrics
 
 
 async def _best_engine(engine: VllmEngine, config: TTCConfig) -> Engine:

@@ -3,7 +3,6 @@
 import logging
 import os
 import uuid
-import zlib
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -21,7 +20,7 @@ from agentttc.log.writer import MemoryLog, SelectionLog, log_at
 from agentttc.pool import Candidate
 from agentttc.step.fanout import Fanout
 from agentttc.step.recorder import Recorder
-from agentttc.step.replicas import Replica, connect
+from agentttc.step.replicas import Replica, connect, place
 from agentttc.step.search import Observer
 from agentttc.strategies import Strategy
 from agentttc.trigger import Verdict
@@ -106,7 +105,7 @@ class Selector:
     async def replica_for(self, episode: str) -> Replica:
         """Connects on first use, and refuses an engine that cannot serve the strategy."""
         replicas = await connect(self.model, self._endpoints, self.config)
-        replica = _one_of(replicas, episode)
+        replica = await place(episode, replicas)
         _check_engine(replica.engine, self.config.strategy)
         if isinstance(replica.engine, Probing):
             await replica.engine.prepare(self._readout)
@@ -119,7 +118,7 @@ class Selector:
             endpoints = [self._advisor_endpoint] if self._advisor_endpoint else self._endpoints
             local = self.config.engine == "local" and not self._advisor_endpoint
             config = self.config.model_copy(update={"engine": "local" if local else "chat"})
-            replica = _one_of(await connect(other.name, endpoints, config), episode)
+            replica = await place(episode, await connect(other.name, endpoints, config))
         async with replica.slots:
             yield replica.engine
 
@@ -130,10 +129,6 @@ class Selector:
         except Exception as error:  # The reply is paid for, and a full disk should not lose it.
             logger.warning("%s", describe(error))
         return record
-
-
-def _one_of(replicas: Sequence[Replica], episode: str) -> Replica:
-    return replicas[zlib.crc32(episode.encode()) % len(replicas)]
 
 
 def _advisor_endpoint(model: AdvisorModel | None) -> Endpoint | None:

@@ -27,7 +27,7 @@ from agentttc.errors import CapabilityError, InputError, RequestRejectedError
 from agentttc.plugin import PROBES_VARIABLE
 from agentttc.plugin.wire import CAPTURE
 from agentttc.probes.files import write_whole
-from agentttc.step.replicas import TOKEN_API_FIX, data_parallel_ranks, server_at
+from agentttc.step.replicas import TOKEN_API_FIX, engines_on, server_at
 from agentttc.train.examples import Rollouts
 
 _REQUESTS_AT_ONCE = 8
@@ -59,8 +59,7 @@ class Served:
     async def at(cls, endpoint: Endpoint, name: str | None) -> "Served":
         config = TTCConfig(log=None)
         model = await find_model(server_at(endpoint, config), name)
-        ranks = await data_parallel_ranks(server_at(endpoint, config))
-        engine = VllmEngine(server_at(endpoint, config, ranks[0]), model)
+        (engine, *_), _ = await engines_on(server_at(endpoint, config), model)
         try:
             await engine.check_token_api()
         except RequestRejectedError:
