@@ -11,7 +11,7 @@ _FADE_SECONDS = 30.0
 _REMEMBERED = 2**16
 
 
-class Placement:
+class EpisodePlacer:
     """Episodes over a fixed number of replicas."""
 
     def __init__(self, replicas: int) -> None:

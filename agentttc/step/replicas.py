@@ -19,7 +19,7 @@ from agentttc.engines.ranks import find_ranks
 from agentttc.engines.server import Endpoint, Server
 from agentttc.engines.vllm import VllmEngine
 from agentttc.errors import CapabilityError, RequestRejectedError
-from agentttc.step.placement import Placement
+from agentttc.step.placement import EpisodePlacer
 from agentttc.step.slots import SlotQueue, Slots
 
 logger = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ class _Connections:
         self.replicas: dict[object, asyncio.Task[list[Replica]]] = {}
         # By server, whatever the key, the model or the config.
         self.queues: dict[object, SlotQueue] = defaultdict(SlotQueue)
-        self.placements: dict[object, Placement] = {}
+        self.placers: dict[object, EpisodePlacer] = {}
         self._keeper = asyncio.create_task(self._close_with_loop())
 
     async def _close_with_loop(self) -> None:
@@ -102,15 +102,15 @@ async def place(episode: str, replicas: Sequence[Replica]) -> Replica:
 async def _choose(episode: str, replicas: Sequence[Replica]) -> Replica:
     slots = [replica.slots for replica in replicas if isinstance(replica.slots, Slots)]
     key = tuple((each.queue, each.rank) for each in slots)
-    placement = _current().placements.setdefault(key, Placement(len(replicas)))
-    if episode in placement:
-        return replicas[placement.place(episode)]
+    placer = _current().placers.setdefault(key, EpisodePlacer(len(replicas)))
+    if episode in placer:
+        return replicas[placer.place(episode)]
     loads = await asyncio.gather(*(replica.load() for replica in replicas))
     requests = [
         max(load.running + load.waiting if load else 0, each.others)
         for load, each in zip(loads, slots, strict=True)
     ]
-    return replicas[placement.place(episode, requests)]
+    return replicas[placer.place(episode, requests)]
 
 
 async def connect(model: str, endpoints: Sequence[Endpoint], config: TTCConfig) -> list[Replica]:
