@@ -32,9 +32,9 @@ def family(path: str) -> str:
 
 
 def words(path: str) -> "set[str]":
-    """Cut short, so that `aggregates` meets `aggregation`."""
+    """Cut short, so that `deletion` meets `delete`."""
     found = re.findall(r"[A-Z]?[a-z]{2,}", os.path.splitext(path)[0])
-    return {word[:6] for word in (w.lower().rstrip("s") for w in found) if word not in VAGUE}
+    return {word[:5] for word in (w.lower().rstrip("s") for w in found) if word not in VAGUE}
 
 
 def read(path: str) -> str:
@@ -63,8 +63,10 @@ def by_name(test: str, source: str) -> float:
     beside = re.sub(r"/?(?:tests?|__tests__)$", "", os.path.dirname(test)) == folder
     same = bool(own) and own in (words(os.path.basename(test)), words(test))
     # The top folder is the whole package, which tells no test from another.
-    above = words(folder.partition("/")[2]) & words(os.path.dirname(test))
-    return 3 * same + 2 * bool(own & words(test)) + 4 * beside + 1.5 * min(2, len(above))
+    packages = words(folder.partition("/")[2])
+    shared = min(2, len(packages & words(os.path.dirname(test))))
+    namesake = any(words(part) and words(part) <= packages for part in test.split("/")[:-1])
+    return 3 * same + 2 * bool(own & words(test)) + 4 * beside + 1.5 * shared + 3 * namesake
 
 
 def by_content(text: str, source: str, names: "list[str]") -> float:
@@ -84,11 +86,14 @@ def nearest(source: str, names: "list[str]", tests: "list[str]") -> str:
     for points, test in named[-MOST_READ:]:
         text = read(test)
         points += by_content(text, source, names)
+        points += 3 * any(
+            name.lower() in test.replace("_", "").lower() for name in names if name[:1].isupper()
+        )
         if points < 2 or points + 6 < best:
             continue
-        # A file with few tests is a poor net, however near it is.
+        # A file with few tests is a poor net, however near it is, and a vast one is too slow.
         cases = len(CASE.findall(text))
-        points += 2 * math.log10(min(cases or 1, 1000))
+        points += 2 * math.log10(min(cases or 1, 100)) - 2 * (cases > 250)
         if cases and points > best:
             best, found = points, test
     return found
