@@ -27,6 +27,7 @@ from agentttc.evidence.settings import EvidenceSettings, switches
 from agentttc.pool import Scope
 from agentttc.problems import invalid_yaml, problem_text
 from agentttc.settings import Settings, named
+from agentttc.stopping import WaveSettings
 from agentttc.strategies import AnyStrategy, Consilience
 from agentttc.trigger import DEFAULT_TRIGGER, AnyTrigger
 
@@ -63,6 +64,8 @@ class TTCConfig(Settings):
     """Decides which steps are edits."""
     evidence: EvidenceSettings = EvidenceSettings()
     """What is found out about each edit, and how much each finding weighs."""
+    waves: WaveSettings | None = WaveSettings()
+    """Sample in waves, and stop once the step is settled. False always samples all n."""
     sandbox: AnySandbox = SandboxChoice()
     """Where evidence runs commands. `auto` is the agent's environment, if it offers copies."""
     scope: Scope | Literal["auto"] = "auto"
@@ -100,6 +103,11 @@ class TTCConfig(Settings):
     @classmethod
     def _ignore_case(cls, value: Any) -> Any:
         return value.strip().lower() if isinstance(value, str) else value
+
+    @field_validator("waves", mode="before")
+    @classmethod
+    def _from_switch(cls, waves: Any) -> Any:
+        return ({} if waves else None) if isinstance(waves, bool) else waves
 
     @field_validator("log", mode="before")
     @classmethod

@@ -69,8 +69,12 @@ class Pool:
         cls, draft: Candidate, n: int, scope: Scope | Literal["auto"], seed: int, finalists: int
     ) -> Self:
         """The draft, and room for its siblings."""
-        siblings = [Candidate(index) for index in range(1, n)]
-        return cls([draft, *siblings], scope_for(scope, draft), seed, finalists)
+        pool = cls([draft], scope_for(scope, draft), seed, finalists)
+        pool.grow_to(n)
+        return pool
+
+    def grow_to(self, size: int) -> None:
+        self.candidates += map(Candidate, range(len(self.candidates), size))
 
     @property
     def draft(self) -> Candidate:

@@ -1,2 +1,2 @@
-# The defaults, but with a warning wherever edits cannot be tried in a sandbox.
-evidence: {dry_run: true, rerun: true, tests: true, written: true}
+# The defaults with no early stop: every edit step samples all n.
+waves: false

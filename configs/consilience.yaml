@@ -2,3 +2,4 @@
 n: 32
 strategy: consilience
 evidence: [static]
+waves: false

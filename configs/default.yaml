@@ -1,2 +1,2 @@
-# The defaults: the winner has the highest score, from all the evidence that can be had here.
+# The defaults: sample in waves until the step is settled, and pick by all the evidence at hand.
 n: 32

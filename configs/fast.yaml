@@ -3,3 +3,4 @@ strategy:
   name: consilience
   prune: {rounds: [], odds: 0.5}
 evidence: [static]
+waves: false

@@ -3,3 +3,4 @@ n: 32
 strategy: consilience
 scope: full
 evidence: [static]
+waves: false

@@ -5,4 +5,5 @@
 n: 256
 strategy: {name: gambit, swap: 16, warmup: 12000, interval: 200, floor: 0.1, stop_after: 1}
 evidence: []
+waves: false
 limits: {deadline: 86400}

@@ -10,5 +10,6 @@ trigger: {name: keywords, min_lines: 100}
 scope: per-candidate
 filter: same-kind
 evidence: []
+waves: false
 early_start: false
 limits: {deadline: 86400, stall: 86400}

@@ -4,3 +4,4 @@
 n: 8
 strategy: {name: zip-rc, alpha: 0.1, beta: 0.01, interval: 64, window: 64, inertia: 0}
 evidence: []
+waves: false

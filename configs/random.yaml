@@ -3,3 +3,4 @@
 n: 32
 strategy: random
 evidence: [static]
+waves: false

@@ -32,6 +32,12 @@ class Evidence(Part, ABC):
     stage: ClassVar[Stage] = Stage.CHECK
     needs_sandbox: ClassVar[bool] = False
     on_by_default: ClassVar[bool] = False
+    # Whether it is also gathered after each wave, to tell if the step is settled.
+    after_each_wave: ClassVar[bool] = False
+
+    def has_failing_check(self, step: "StepContext") -> bool:
+        """Whether it may have a check to mend, so that the draft alone could settle the step."""
+        return False
 
     async def prepare(self, step: "StepContext") -> Any:
         """Runs while the siblings decode. `gather` gets the result from `step.prepared`."""

@@ -23,6 +23,7 @@ class ReadEffects(Evidence):
 
     weights: ClassVar = {"doubt": -1.0, "destroys": -4.0}
     stage: ClassVar = Stage.READ
+    after_each_wave: ClassVar = True
 
     async def gather(self, step: StepContext) -> str:
         unseen = [contender for contender in step.contenders if contender not in step.edits]

@@ -4,14 +4,17 @@ import asyncio
 import functools
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from agentttc.errors import describe
 from agentttc.evidence.base import Evidence
 from agentttc.evidence.context import StepContext
+from agentttc.evidence.remembering import RememberingSandbox
 from agentttc.evidence.score import rank_by_score, strategy_term
-from agentttc.findings import EvidenceReport
+from agentttc.findings import EvidenceReport, Findings
 from agentttc.pool import Candidate
 
 logger = logging.getLogger(__name__)
@@ -24,28 +27,60 @@ class Review:
     def __init__(
         self, step: StepContext, kinds: Sequence[Evidence], weights: Mapping[str, float]
     ) -> None:
+        # Of the latest look at the pool.
+        self.finalists: Sequence[Candidate] = ()
         self.reports: list[EvidenceReport] = []
+        # What the step has waited for evidence, in all.
         self.seconds = 0.0
         self._step, self._kinds, self._weights = step, kinds, weights
+        self._seconds_by_kind = defaultdict[str, float](float)
+        if sandbox := step.workspace.sandbox:
+            step.workspace = replace(step.workspace, sandbox=RememberingSandbox(sandbox))
+
+    @property
+    def runs_commands(self) -> bool:
+        return bool(self._step.workspace.sandbox) and any(k.needs_sandbox for k in self._kinds)
+
+    def has_failing_check(self) -> bool:
+        return self.runs_commands and any(k.has_failing_check(self._step) for k in self._kinds)
 
     def prepare(self) -> None:
         """Start what needs no candidate, so that it overlaps their decoding."""
-        step = self._step
-        step.prepared = {k.name: asyncio.create_task(k.prepare(step)) for k in self._kinds}
+        if not (step := self._step).prepared:
+            step.prepared = {k.name: asyncio.create_task(k.prepare(step)) for k in self._kinds}
+
+    async def glance(self, passed: Sequence[Candidate], waited_for: bool = True) -> list[Candidate]:
+        """As `rank`, by those kinds alone that can settle a step."""
+        kinds = [kind for kind in self._kinds if kind.after_each_wave]
+        return await self._look(passed, kinds, False, waited_for)
 
     async def rank(self, finalists: Sequence[Candidate], by_strategy: bool) -> list[Candidate]:
         """Those that may win, best first. `by_strategy` makes the given order a term."""
+        return await self._look(finalists, self._kinds, by_strategy, True)
+
+    async def _look(
+        self,
+        finalists: Sequence[Candidate],
+        kinds: Sequence[Evidence],
+        by_strategy: bool,
+        waited_for: bool,
+    ) -> list[Candidate]:
         step, started = self._step, time.monotonic()
-        step.finalists = list(finalists)
+        for earlier in self.finalists:
+            earlier.findings = Findings()
+            step.edits.pop(earlier, None)
+        self.finalists, self.reports, step.finalists = finalists, [], list(finalists)
         available: list[Evidence] = []
-        for _, of_stage in groupby(self._kinds, key=lambda kind: kind.stage):
-            kinds = list(of_stage)
-            reports = await asyncio.gather(*map(self._gather, kinds))
+        for _, group in groupby(kinds, key=lambda kind: kind.stage):
+            if not step.finalists:
+                break
+            of_stage = list(group)
+            reports = await asyncio.gather(*map(self._gather, of_stage))
             self.reports += reports
-            available += [k for k, report in zip(kinds, reports, strict=True) if report.available]
+            available += [k for k, each in zip(of_stage, reports, strict=True) if each.available]
             # Later stages spend their time on the best so far.
             step.finalists = ranking(finalists, available, self._weights, by_strategy)
-        self.seconds = time.monotonic() - started
+        self.seconds += (time.monotonic() - started) * waited_for
         return step.finalists
 
     async def close(self) -> None:
@@ -62,11 +97,12 @@ class Review:
             late = isinstance(error, TimeoutError)
             available, note = False, "it ran past its time limit" if late else describe(error)
             _warn_once(kind.name, note)
+        self._seconds_by_kind[kind.name] += time.monotonic() - started
         return EvidenceReport(
             kind=kind.name,
             available=available,
             note=note,
-            seconds=time.monotonic() - started,
+            seconds=self._seconds_by_kind[kind.name],
             checks=step.checks.get(kind.name, []),
         )
 

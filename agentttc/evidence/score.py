@@ -51,7 +51,7 @@ def explain(winner: Candidate, finalists: Sequence[Candidate]) -> str:
     rivals = [finalist for finalist in finalists if finalist.findings.lost_on]
     if not rivals:
         tied = any(c is not winner and not c.findings.objection for c in finalists)
-        return f"{said}; " + ("it came first in a tie" if tied else "the others were rejected")
+        return f"{said}; " + ("it came first in a tie" if tied else "it had no rival")
     rival = max(rivals, key=lambda c: (not c.index, c.findings.total))
     name = f"candidate {rival.index}" if rival.index else "the draft"
     return f"{said}; {rival.findings.lost_on} decided against {name}"

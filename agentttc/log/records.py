@@ -110,6 +110,8 @@ class PoolRecord(BaseModel):
     winner: int | None = None
     why: str
     cut: Literal["deadline", "stall", "tokens"] | None = None
+    # Why the step was settled before the pool had all n.
+    stopped: str | None = None
     candidates: list[CandidateRecord]
     # What the search did to the siblings, in order.
     moves: list[MoveRecord] = []

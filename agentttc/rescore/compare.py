@@ -29,6 +29,7 @@ from agentttc.rescore.stand_ins import LoggedScores
 from agentttc.settings import is_import_path, named
 from agentttc.step.replicas import Replica
 from agentttc.step.search import Search, append
+from agentttc.stopping import STRAGGLER
 from agentttc.strategies import STRATEGIES, Strategy
 from agentttc.strategies.gambit import ByStepScores
 from agentttc.strategies.ziprc import ByExpectedReward
@@ -115,6 +116,9 @@ async def replay(logged: PoolRecord, changes: dict[str, Any]) -> ReplayedPick:
     await engine.check(first)
     finalists = config.evidence.finalists if _compares(config, logged) else 1
     pool = Pool.around(first, config.n, config.scope, logged.seed, finalists)
+    for candidate, record in zip(pool.candidates, logged.candidates, strict=False):
+        if record.note == STRAGGLER:
+            candidate.state = "dropped"
     search = Search(pool, BOUNDARY, config, engine.check)
     search.end_draft(first, 0)
 
@@ -148,6 +152,8 @@ def _config_for(logged: PoolRecord, changes: dict[str, Any]) -> TTCConfig:
     # How the log was recorded is not part of what is compared.
     settings["strategy"] = {key: value for key, value in was.items() if key != "think_first"}
     settings["evidence"] = _without_imports(as_stored(settings.get("evidence")))
+    if logged.stopped:  # Only these were sampled.
+        settings["n"] = len(logged.candidates)
     settings = merge(settings, changes)
     strategy = {"top_k": was["top_k"]} | named(settings["strategy"])
     if is_import_path(strategy["name"]) and "name" not in named(changes.get("strategy", {})):

@@ -23,6 +23,7 @@ from agentttc.pool import Candidate, Pool, scope_for
 from agentttc.step.replicas import Replica
 from agentttc.step.rules import WinnerRules
 from agentttc.step.search import Cut, Observer, Search, append
+from agentttc.step.waves import Waves
 from agentttc.trigger import Trigger
 
 logger = logging.getLogger(__name__)
@@ -39,6 +40,8 @@ class FanoutResult:
     # Why the draft stands, if something went wrong.
     failure: str | None
     cut: Cut | None
+    # Why no more candidates were sampled, if the step was settled short of n.
+    stopped: str | None
     moves: list[MoveRecord]
     finalists: Sequence[Candidate]
     reports: list[EvidenceReport]
@@ -81,11 +84,13 @@ class Fanout:
             evidence.deadline,
         )
         self._review = Review(step, self._kinds, evidence.weights)
+        self._waves: Waves | None = None
+        if config.waves and self._kinds and config.strategy.can_search_in_waves:
+            self._waves = Waves(config.waves, config.n, self._review, replica)
         self._search: Search | None = None
         self._task: asyncio.Task[None] | None = None
         self._winner: Candidate | None = None
         self._failure: str | None = None
-        self._finalists: list[Candidate] = []
         self._started_at = self._next_look = 0.0
         self._wasted_tokens = 0
 
@@ -113,7 +118,11 @@ class Fanout:
         except Exception as error:  # Whatever went wrong, the agent can still have the draft.
             self._failure, self._winner = describe(error), first
         siblings = search.pool.candidates[1:]
-        if not self._failure and all(sibling.state == "failed" for sibling in siblings):
+        if (
+            not self._failure
+            and siblings
+            and all(sibling.state == "failed" for sibling in siblings)
+        ):
             self._failure = f"every sibling failed: {siblings[0].note}"
         if self._failure:
             logger.warning("the search failed, so the draft stands: %s", self._failure)
@@ -131,8 +140,9 @@ class Fanout:
             winner=self._winner,
             failure=self._failure,
             cut=search.cut,
+            stopped=self._waves.stopped if self._waves else None,
             moves=search.moves.records,
-            finalists=self._finalists,
+            finalists=self._review.finalists,
             reports=self._review.reports,
             other_tokens=self._advisor.decoded + self._wasted_tokens,
             started_at=self._started_at,
@@ -169,18 +179,25 @@ class Fanout:
         seed = request.get("seed")
         source = None if seed is None else f"{seed}/{len(request['messages'])}"
         finalists = config.evidence.finalists if self._kinds else 1
+        size = 1 if self._waves else config.n
         pool = Pool.around(
-            first, config.n, config.scope, random.Random(source).getrandbits(31), finalists
+            first,
+            size,
+            config.scope,
+            random.Random(source).getrandbits(31),
+            finalists,
         )
 
         async def check(sibling: Candidate) -> None:
             await self._rules.check_sibling(sibling, search)
 
-        if not self._search:
-            self._started_at = time.monotonic()
+        self._started_at = self._started_at or time.monotonic()
+        if not self._waves:
             self._review.prepare()
         search = self._search = Search(pool, boundary, config, check, self._observer)
-        self._task = asyncio.create_task(search.run(self._replica, request))
+        self._task = asyncio.create_task(
+            search.run(self._replica, request, self._waves and self._waves.run)
+        )
         return search
 
     async def _stop_search(self) -> None:
@@ -191,7 +208,6 @@ class Fanout:
     async def _rank(self, pool: Pool) -> list[Candidate]:
         strategy = self._config.strategy
         ranked = strategy.rank(pool)
-        self._finalists = finalists_of(pool, ranked)
-        if not self._finalists:
+        if not (finalists := finalists_of(pool, ranked) or list(self._review.finalists)):
             return ranked
-        return await self._review.rank(self._finalists, strategy.is_informative(pool))
+        return await self._review.rank(finalists, strategy.is_informative(pool))

@@ -30,7 +30,17 @@ from agentttc.trigger import Verdict
 
 logger = logging.getLogger(__name__)
 
-_SETTINGS = {"n", "strategy", "trigger", "evidence", "scope", "filter", "temperature", "limits"}
+_SETTINGS = {
+    "n",
+    "strategy",
+    "trigger",
+    "evidence",
+    "waves",
+    "scope",
+    "filter",
+    "temperature",
+    "limits",
+}
 
 
 class Recorder:
@@ -128,6 +138,7 @@ class Recorder:
             winner=fanout.winner.index if fanout.winner else None,
             why=self._why(fanout),
             cut=fanout.cut,
+            stopped=fanout.stopped,
             candidates=[_candidate(fanout, candidate) for candidate in pool.candidates],
             moves=fanout.moves,
             evidence=fanout.reports,
@@ -141,6 +152,10 @@ class Recorder:
         why = self._merits(fanout.winner, fanout)
         if lacking := [report.kind for report in fanout.reports if not report.available]:
             why += f"; unavailable: {', '.join(lacking)}"
+        if fanout.stopped:
+            why += (
+                f"; stopped at {len(fanout.pool.candidates)} of {self._config.n}: {fanout.stopped}"
+            )
         return why + (f"; limits.{fanout.cut} cut the search short" if fanout.cut else "")
 
     def _merits(self, winner: Candidate, fanout: FanoutResult) -> str:

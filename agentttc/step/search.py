@@ -64,8 +64,16 @@ class Search:
         self._last_progress = time.monotonic()
         self._changed.set()
 
-    async def run(self, replica: Replica, request: ChatRequest) -> None:
-        """Search until the strategy stops or a limit cuts it. No request outlives this call."""
+    async def run(
+        self,
+        replica: Replica,
+        request: ChatRequest,
+        drive: Callable[["Search"], Awaitable[None]] | None = None,
+    ) -> None:
+        """Search until the strategy stops or a limit cuts it. No request outlives this call.
+
+        `drive` may grow the pool, and call `follow_plans` as often as it likes.
+        """
         self._slots = replica.slots
         opening = asyncio.create_task(replica.engine.open(request))
         opening.add_done_callback(lambda _: self._changed.set())
@@ -78,7 +86,14 @@ class Search:
             opening.cancel()
         self._prefix: Prefix = opening.result()
         async with aclosing(self._prefix):
-            await self._follow_plans()
+            await (drive(self) if drive else self.follow_plans())
+
+    @contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        """Evidence has time limits of its own."""
+        started = time.monotonic()
+        yield
+        self._deadline += time.monotonic() - started
 
     @contextmanager
     def _on_server(self) -> Iterator[None]:
@@ -90,7 +105,7 @@ class Search:
         finally:
             self._requests -= 1
 
-    async def _follow_plans(self) -> None:
+    async def follow_plans(self, give_up: Callable[[Pool], dict[int, str]] | None = None) -> None:
         if self._config.strategy.needs.resume and not self._prefix.resumable:
             raise CapabilityError(
                 f"{self._config.strategy.name} must pause and fork candidates, which this "
@@ -98,6 +113,8 @@ class Search:
             )
         try:
             for plan in self._timed(self._config.strategy.search(self.pool)):
+                if give_up and (late := give_up(self.pool)):
+                    plan = replace(plan, drop={**plan.drop, **late})
                 self._apply(plan)
                 if self._observer:
                     self._observer(self.pool)

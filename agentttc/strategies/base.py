@@ -50,6 +50,11 @@ class Strategy(Part, ABC):
     def search(self, pool: Pool) -> Iterator[Plan]:
         """Yield a plan, and another each time that the pool has changed."""
 
+    @property
+    def can_search_in_waves(self) -> bool:
+        """Whether `search` may be called again on a pool that has grown. If not, it gets all n."""
+        return False
+
     def is_informative(self, pool: Pool) -> bool:
         """Whether the ranking says enough about this pool to count beside evidence."""
         return True

@@ -22,6 +22,10 @@ class Consilience(ByConfidence):
     informative_from: NonNegativeInt = 300
     """Beside evidence, the score counts only if the draft's scored text has so many tokens."""
 
+    @property
+    def can_search_in_waves(self) -> bool:
+        return self.think_first and not self.prune  # Cuts decide their own spending.
+
     def is_informative(self, pool: Pool) -> bool:
         segment = pool.segment(pool.draft)
         return segment is not None and segment.length >= self.informative_from

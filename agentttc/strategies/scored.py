@@ -28,6 +28,10 @@ class Scored(Strategy):
     def score(self, pool: Pool, candidate: Candidate) -> bool:
         """Set the candidate's score if it is final, and say whether it is."""
 
+    @property
+    def can_search_in_waves(self) -> bool:
+        return self.think_first
+
     def cutter(self, pool: Pool) -> Cutter:
         """Says which candidates to drop before they have a score. That may change the winner."""
         return _cut_nothing

@@ -85,7 +85,9 @@ def _settings_of(name: str, arm: ArmPlan) -> dict[str, Any]:
     """A setting that a later release added takes its default, but newer evidence stays off."""
     evidence = as_stored(arm.ttc.get("evidence"))
     with explained(TTCConfig, f"The stored settings of the arm {name}"):
-        return TTCConfig(**arm.ttc | {"evidence": evidence}).model_dump(mode="json")
+        return TTCConfig(**{"waves": None} | arm.ttc | {"evidence": evidence}).model_dump(
+            mode="json"
+        )
 
 
 def _to_restore(stored: Any, wanted: Any) -> Any:

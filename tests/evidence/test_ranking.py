@@ -237,7 +237,8 @@ def test_settings():
 
     everything = ["dry_run", "effects", "consensus", "rerun", "tests", "written"]
     assert on(TTCConfig()) == on(load_config("default")) == everything
-    assert on(load_config("best"), has_sandbox=False) == everything
+    assert on(load_config("best"), has_sandbox=False) == ["effects", "consensus"]
+    assert on(TTCConfig(evidence={"dry_run": False})) == ["effects", "consensus"]
     assert on(TTCConfig(preset="best", evidence={"judge": True})) == [*everything, "judge"]
     only = TTCConfig(preset="best", evidence=["Dry-Run"])
     assert (on(only), only.evidence.static) == (["dry_run", "effects"], False)

@@ -39,8 +39,8 @@ async def run_checks(
 ) -> str:
     """Note each contender's results under `kind`. Returns a line for the log."""
     groups = step.by_effect()
-    if len(groups) < 2:
-        return "no two effects were left to compare"
+    if not groups:
+        return "no edit was left to check"
     step.checks[kind] = list(checks)
     setups = {
         number: setup

@@ -19,12 +19,16 @@ class NamedChecks(Evidence):
 
     weights: ClassVar = {"checks_mended": 2.0, "checks_broken": -2.0}
     needs_sandbox: ClassVar = True
+    after_each_wave: ClassVar = True
 
     @model_validator(mode="before")
     @classmethod
     def _from_commands(cls, value: Any) -> Any:
         value = [value] if isinstance(value, str) else value
         return {"commands": value} if isinstance(value, list | tuple) else value
+
+    def has_failing_check(self, step: StepContext) -> bool:
+        return True
 
     async def gather(self, step: StepContext) -> str:
         return await run_checks(step, self.name, self.commands, baselines=1)

@@ -16,6 +16,7 @@ class Consensus(Evidence):
     weights: ClassVar = {"vote": 2.0}
     stage: ClassVar = Stage.VOTE
     on_by_default: ClassVar = True
+    after_each_wave: ClassVar = True
 
     async def gather(self, step: StepContext) -> str:
         if not (voters := step.contenders):

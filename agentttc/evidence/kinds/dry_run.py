@@ -26,6 +26,7 @@ class DryRuns(Evidence):
     stage: ClassVar = Stage.TRY
     needs_sandbox: ClassVar = True
     on_by_default: ClassVar = True
+    after_each_wave: ClassVar = True
 
     async def gather(self, step: StepContext) -> str:
         by_script: dict[tuple[str, ...], list[Candidate]] = {}

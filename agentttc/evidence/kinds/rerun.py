@@ -35,11 +35,15 @@ class Rerun(Evidence):
     weights: ClassVar = {"mended": 2.0, "broken": -2.0, "agreement": 1.0}
     needs_sandbox: ClassVar = True
     on_by_default: ClassVar = True
+    after_each_wave: ClassVar = True
+
+    def has_failing_check(self, step: StepContext) -> bool:
+        return not all(outcome_of(check).passes for check in self._latest_checks(step))
 
     async def gather(self, step: StepContext) -> str:
         if not (checks := self._latest_checks(step)):
             return "the agent has run no script or test"
-        note = await run_checks(step, self.name, checks)
+        note = await run_checks(step, self.name, [check.command for check in checks])
         for contender in step.contenders:
             if results := contender.findings.results.get(self.name):
                 contender.findings.checks = [result.passes for result in results]
@@ -64,7 +68,7 @@ class Rerun(Evidence):
                     for passes in findings.checks
                 ]
 
-    def _latest_checks(self, step: StepContext) -> list[str]:
+    def _latest_checks(self, step: StepContext) -> list[Result]:
         """Oldest first. The last that failed is among them, however many have run since."""
         ran = list(step.workspace.results()) or results_in(step.history, step.trigger)
         latest: dict[str, Result] = {}
@@ -77,7 +81,7 @@ class Rerun(Evidence):
                 break
             if not (full and outcome_of(result).passes) and _is_check(result, step):
                 checks.append(result)
-        return [check.command for check in reversed(checks)]
+        return checks[::-1]
 
 
 def _is_check(result: Result, step: StepContext) -> bool:

@@ -55,9 +55,9 @@ class WrittenChecks(Evidence):
             raise next(filter(None, failures))
 
     async def gather(self, step: StepContext) -> str:
-        writing = step.prepared[self.name]
         if len(step.by_effect()) < 2:
             return "no two effects were left to compare"
+        writing = step.prepared[self.name]
         if (await asyncio.wait([writing], timeout=self.patience))[0]:
             writing.result()
         writing.cancel()
