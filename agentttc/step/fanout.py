@@ -196,7 +196,7 @@ class Fanout:
             self._review.prepare()
         search = self._search = Search(pool, boundary, config, check, self._observer)
         self._task = asyncio.create_task(
-            search.run(self._replica, request, self._waves and self._waves.run)
+            search.run(self._replica, request, self._waves.run if self._waves else None)
         )
         return search
 
