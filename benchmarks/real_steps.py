@@ -21,6 +21,7 @@ from parts.gaps import correct_at_top, gap_closed, gap_text
 from parts.real_tasks import episode_at_first_edit, step_on, tree_of
 
 from agentttc import StepRecord
+from agentttc.evidence.remembering import RememberingSandbox
 from agentttc.harness.report.statistics import paired_difference
 
 CACHE = Path(os.getenv("XDG_CACHE_HOME") or Path.home() / ".cache") / "agentttc" / "real_steps"
@@ -37,20 +38,25 @@ def read_rows(path):
         return [json.loads(line) for line in lines if line.strip()]
 
 
-def records_of(rows, bundles, reuse):
-    sources = sorted((ROOT / "agentttc" / "evidence").rglob("*.py"))
+def records_of(rows, bundles, presets, reuse):
+    """Each row's step under each preset. The first is timed, and the others reuse its trials."""
+    sources = sorted((ROOT / "agentttc").rglob("*.py"))
     code = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
     (cache := CACHE / code).mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
         for row in rows:
-            file = cache / f"{hashlib.sha256(json.dumps(row).encode()).hexdigest()[:16]}.json"
-            if not (reuse and file.exists()):
+            name = hashlib.sha256(json.dumps([row, presets]).encode()).hexdigest()[:16]
+            if not (reuse and (cache / name).exists()):
                 tree = tree_of(row, Path(folder), bundles)
                 with episode_at_first_edit(row, tree) as (environment, ran):
-                    file.write_text(step_on(row, environment.sandbox, ran).model_dump_json())
-            record = StepRecord.model_validate_json(file.read_text())
-            print(f"{row['instance_id']}: {record.seconds.evidence:.1f} s", file=sys.stderr)
-            yield record
+                    sandbox = RememberingSandbox(environment.sandbox)
+                    steps = [step_on(row, sandbox, ran, preset=preset) for preset in presets]
+                (cache / name).write_text("\n".join(step.model_dump_json() for step in steps))
+            steps = list(
+                map(StepRecord.model_validate_json, (cache / name).read_text().split("\n"))
+            )
+            print(f"{row['instance_id']}: {steps[0].seconds.evidence:.1f} s", file=sys.stderr)
+            yield steps
 
 
 def scores(record, count, keep):
@@ -63,18 +69,18 @@ def scores(record, count, keep):
         if each and each.total is not None
         else None
         for each in found
-    ]
+    ] + [None] * (count - len(found))
 
 
 def winner_of(record):
     return (record.pool and record.pool.winner) or 0
 
 
-def report(rows, records):
+def report(rows, records, with_no_stop):
     labels = [[candidate["correct"] for candidate in row["candidates"]] for row in rows]
     draft, perfect = np.array(list(map(fmean, labels))), np.array(list(map(any, labels)), float)
 
-    def correct(keep):
+    def correct(keep, records=records):
         pairs = zip(records, labels, strict=True)
         return np.array([correct_at_top(scores(r, len(right), keep), right) for r, right in pairs])
 
@@ -85,7 +91,8 @@ def report(rows, records):
         )
 
     default, vote = correct(lambda term: True), correct(lambda term: term == "vote")
-    picks = {"the draft": draft, "the vote alone": vote, "the default": default}
+    best = correct(lambda term: True, with_no_stop)
+    picks = {"the draft": draft, "the vote alone": vote, "the default": default, "best": best}
     table = [
         [k, v.mean(), points(v - draft), gap_text(v, draft, perfect)] for k, v in picks.items()
     ]
@@ -107,6 +114,11 @@ def report(rows, records):
     return {
         "gap_closed": closed,
         "interval": [low, high],
+        "best_gap_closed": round(gap_closed(best, draft, perfect)[0], 3),
+        "share_of_bests_gain": round((default - draft).sum() / ((best - draft).sum() or 1), 3),
+        "candidate_share": round(
+            sum(len(r.pool.candidates) if r.pool else 1 for r in records) / sum(map(len, labels)), 3
+        ),
         "vote_gap_closed": round(gap_closed(vote, draft, perfect)[0], 3),
         "points_over_vote": points(default - vote),
         "parts": {term: parts[term] for term in terms},
@@ -124,14 +136,15 @@ def main():
     rows = read_rows(arguments.steps)
     beside = arguments.steps.parent
     bundles = beside if any(beside.glob("*.bundle")) else steps.parent
-    records = list(records_of(rows, bundles, arguments.quick))
+    labelled = all("correct" in each for row in rows for each in row["candidates"])
+    presets = ["default", "best"] if labelled else ["default"]
+    records, *others = zip(*records_of(rows, bundles, presets, arguments.quick), strict=True)
     if arguments.picks:
         pairs = zip(rows, records, strict=True)
         picks = ({"instance_id": row["instance_id"], "winner": winner_of(r)} for row, r in pairs)
         arguments.picks.write_text("".join(json.dumps(pick) + "\n" for pick in picks))
     seconds = round(median(record.seconds.evidence for record in records), 2)
-    labelled = all("correct" in each for row in rows for each in row["candidates"])
-    figures = report(rows, records) if labelled else {}
+    figures = report(rows, records, *others) if labelled else {}
     print_figures(figures | {"steps": len(rows), "median_evidence_seconds": seconds})
 
 

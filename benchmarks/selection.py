@@ -12,52 +12,40 @@ from statistics import fmean
 import numpy as np
 from common import SHARED_DATA, argument_parser, print_figures, print_table
 from parts import containers, timing
-from parts.pools import Remembering, picks, read_pools
+from parts.gaps import gap_closed, gap_text
+from parts.pools import picks, read_pools
 from parts.shallow import shallow_model
 
-from agentttc import Selector, TTCConfig
+from agentttc.evidence.remembering import RememberingSandbox
 from agentttc.harness.report.statistics import paired_difference
-from agentttc.runtime import run_sync
 from rig import vllm
 
 PARTS = ("accuracy", "django", "judge", "added")
 JUDGE = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 DRAFTS = 8
 POOLS_TIMED = 3
-NO_RERUN, BEST = "best, less the re-run", "best"
-
-
-def best(**evidence):
-    return {"preset": "best", "evidence": evidence}
-
 
 SELECTORS = {
-    "a random edit": {"strategy": "random", "evidence": {"static": False}},
-    "consilience": {"evidence": {"static": False}},
-    "mean confidence": {"strategy": "mean-confidence", "evidence": {"static": False}},
-    "consilience, static checks": {},
-    "dry run": {"evidence": {"dry_run": True}},
-    "consensus, no sandbox": {"evidence": {"consensus": True}},
-    NO_RERUN: best(rerun=False),
-    f"{NO_RERUN}, 32 finalists": best(rerun=False, finalists=32),
-    BEST: best(),
-    "best, 8 finalists": best(finalists=8),
-}
-WITH_AND_WITHOUT_JUDGE = {
-    "consensus, no sandbox": {"consensus": True},
-    BEST: {"dry_run": True, "consensus": True, "rerun": True},
+    "best": {"preset": "best"},
+    "the default": {},
+    "the default, less the agent's check": {"evidence": {"rerun": False}},
+    "the default, no sandbox": {"sandbox": "none"},
+    "consilience": {"preset": "consilience"},
+    "mean confidence": {"preset": "consilience", "strategy": "mean-confidence"},
 }
 
 
-def results_of(pools, selectors, drafts, next_token=None):
-    """By selector, an array with each pool's accuracy, tokens and seconds."""
-    results = {name: [] for name in selectors}
+def results_of(pools, selectors, drafts):
+    """By selector, an array with each pool's accuracy and tokens."""
+    results = {name: [] for name in ["the draft", *selectors]}
     with containers.small_project() as environment:
         for pool in pools:
-            ran, sandbox = pool.set_up(environment), Remembering(environment.sandbox)
-            firsts = pool.drafts(drafts)
+            ran, sandbox = pool.set_up(environment), RememberingSandbox(environment.sandbox)
+            edits = pool.drafts(None)
+            lengths = [len(pool.traces[index].pieces) for index in edits]
+            results["the draft"].append((fmean(pool.correct[i] for i in edits), fmean(lengths)))
             for name, settings in selectors.items():
-                results[name].append(picks(pool, settings, firsts, sandbox, ran, next_token))
+                results[name].append(picks(pool, settings, edits[:drafts], sandbox, ran))
     return {name: np.array(rows) for name, rows in results.items()}
 
 
@@ -68,41 +56,48 @@ def gain(differences):
 
 def accuracy(pools):
     results = results_of(pools, SELECTORS, DRAFTS)
-    one = np.array([fmean(pool.correct) for pool in pools])
+    draft = results["the draft"][:, 0]
     perfect = np.array([any(pool.correct) for pool in pools], dtype=float)
-    lengths = [[len(trace.pieces) for trace in pool.traces] for pool in pools]
-    rows = [["one sample", round(one.mean(), 3), "", "", 0, round(fmean(map(fmean, lengths))), 0]]
-    results["a perfect pick"] = np.column_stack([perfect, list(map(sum, lengths)), 0 * perfect])
-    closed, control = {}, results["a random edit"][:, 0]
-    for name, result in results.items():
-        right, tokens, seconds = result.T
-        closed[name] = round((right - one).mean() / ((perfect - one).mean() or 1), 3)
-        gains = gain(right - one), gain(right - control)
-        costs = round(tokens.mean()), round(seconds.mean(), 2)
-        rows.append([name, round(right.mean(), 3), *gains, closed[name], *costs])
-    header = ["pick", "correct", "over one sample", "over a random edit", "gap closed"]
-    print_table(f"{len(pools)} pools", [*header, "tokens", "evidence, s"], rows)
-    return {"gap_closed_dry_run": closed[NO_RERUN], "gap_closed_rerun": closed[BEST]}
+    plain = fmean(sum(len(trace.pieces) for trace in pool.traces) for pool in pools)
+    rows = [
+        [
+            name,
+            right.mean(),
+            gain(right - draft),
+            gap_text(right, draft, perfect),
+            tokens.mean() / plain,
+        ]
+        for name, (right, tokens) in ((name, result.T) for name, result in results.items())
+    ]
+    header = ["pick", "correct", "over the draft", "gap closed", "share of all n's tokens"]
+    print_table(f"{len(pools)} pools; a perfect pick gets {perfect.mean():.3f}", header, rows)
+    default, best = (
+        gap_closed(results[name][:, 0], draft, perfect)[0] for name in ("the default", "best")
+    )
+    return {
+        "default_gap_closed": round(default, 3),
+        "best_gap_closed": round(best, 3),
+        "default_share_of_bests_gain": round(default / (best or 1), 3),
+        "default_token_share": round(results["the default"][:, 1].mean() / plain, 3),
+    }
 
 
 def judge(pools, model):
-    selectors = {
-        (name, judged): {"evidence": evidence | {"judge": judged, "deadline": 1e5}}
-        for name, evidence in WITH_AND_WITHOUT_JUDGE.items()
-        for judged in (False, True)
-    }
-    with vllm.serve(["--block-size=32", "--max-model-len=2048"], model, plugin=False) as server:
-        selector = Selector(server.model, server.url, TTCConfig(log=None))
-        engine = run_sync(selector.replica_for("")).engine
-        results = results_of(pools, selectors, 1, engine.next_token)
-    rows = []
-    for name in WITH_AND_WITHOUT_JUDGE:
-        without, judged = results[name, False], results[name, True]
-        change = judged - without
-        means = without[:, 0].mean(), judged[:, 0].mean()
-        rows.append([name, *means, gain(change[:, 0]), change[:, 2].mean()])
-    print_table(f"{model} as the judge", ["pick", "without", "with", "gain", "added, s"], rows)
-    return {"judge_gain_in_best": round(change[:, 0].mean(), 3)}
+    with vllm.serve(["--block-size=32", "--max-model-len=4096"], model, plugin=False) as server:
+        judged = {
+            "judge": {"max_tokens": 48},
+            "model": {"name": server.model, "base_url": server.url},
+            "deadline": 1e5,
+        }
+        selectors = {
+            "without": {"sandbox": "none"},
+            "with": {"sandbox": "none", "evidence": judged},
+        }
+        results = results_of(pools, selectors, 1)
+    without, with_it = (results[name][:, 0] for name in selectors)
+    row = [without.mean(), with_it.mean(), gain(with_it - without)]
+    print_table(f"{model} as the judge, with no sandbox", ["without", "with", "gain"], [row])
+    return {"judge_gain": round((with_it - without).mean(), 3)}
 
 
 def added(pools, quick):

@@ -9,8 +9,9 @@ from statistics import fmean
 from transformers import AutoTokenizer
 
 from agentttc import Workspace
+from agentttc.evidence.settings import switches
 from rig import vllm
-from rig.replayed import ReplayedEngine, Trace, replay
+from rig.replayed import Trace, replay
 
 # Every HumanEvalFix check ends in well under a second, unless it never does.
 TIMEOUT = 3
@@ -60,41 +61,25 @@ def read_pools(path):
         sys.exit(f"cannot read pools from {path} ({error!r}); docs/results.md has the format")
 
 
-class Remembering:
-    """A sandbox that, unless `fresh` is set, tries again nothing that it has tried in this pool."""
+def picks(pool, settings, drafts, sandbox, ran):
+    """Accuracy and tokens, as means over the drafts.
 
-    def __init__(self, sandbox):
-        self.sandbox, self.trials, self.fresh = sandbox, {}, True
-
-    async def try_each(self, scripts, *limits):
-        if new := [script for script in scripts if self.fresh or script not in self.trials]:
-            self.trials.update(zip(new, await self.sandbox.try_each(new, *limits), strict=True))
-        return [self.trials[script] for script in scripts]
-
-
-class Judged(ReplayedEngine):
-    def __init__(self, traces, next_token):
-        super().__init__(traces)
-        self.next_token = next_token
-
-
-def picks(pool, settings, drafts, sandbox, ran, next_token=None):
-    """Accuracy and tokens over the drafts, and the seconds that evidence took for the first."""
-    correct, tokens, seconds = [], [], []
-    evidence = {"timeout": TIMEOUT} | settings.get("evidence", {})
+    Each written check is answered with the draft, so it costs those tokens and is of no use.
+    """
+    correct, tokens = [], []
+    evidence = {"timeout": TIMEOUT} | switches(settings.get("evidence", {}))
     for first in drafts:
-        sandbox.fresh = not seconds
         record = replay(
-            Judged(pool.traces[first:] + pool.traces[:first], next_token),
+            pool.traces[first:] + pool.traces[:first],
             request={"messages": pool.messages, "seed": first},
             workspace=Workspace(sandbox, lambda: [ran]),
             **settings | {"evidence": evidence},
         ).record
-        gathered = record.pool.evidence if record.pool else []
-        if lacking := record.error or next((g.note for g in gathered if not g.available), None):
+        reports = record.pool.evidence if record.pool else []
+        failed = (r.note for r in reports if not r.available and r.kind != "judge")
+        if lacking := record.error or next(failed, None):
             sys.exit(f"a step fell back, so its pick means nothing: {lacking}")
         winner = (record.pool and record.pool.winner) or 0
         correct.append(pool.correct[(first + winner) % len(pool.traces)])
         tokens.append(record.tokens.decoded)
-        seconds.append(record.seconds.evidence)
-    return fmean(correct), fmean(tokens), seconds[0]
+    return fmean(correct), fmean(tokens)

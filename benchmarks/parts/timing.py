@@ -21,8 +21,8 @@ EDITS = (
 def dry_run_seconds(environment):
     """For 32 distinct edits of one of Django's largest files, from the search's end to the pick."""
     traces = [Trace.of([5] * 20, EDITS[i % 2].format(i=i + 1)) for i in range(N)]
-    evidence = {"dry_run": True, "consensus": True, "finalists": N}
-    record = replay(traces, workspace=Workspace(environment.sandbox), evidence=evidence).record
+    settings = {"preset": "best", "evidence": ["static", "dry_run", "consensus"]}
+    record = replay(traces, workspace=Workspace(environment.sandbox), **settings).record
     effects = [candidate.evidence.effect for candidate in record.pool.candidates]
     assert len({e.id for e in effects if e and e.observed}) == N, record.pool.evidence
     return record.seconds.evidence
@@ -58,7 +58,12 @@ def added_seconds(server, replies, sandbox, ran):
         model_name=server.model,
         base_url=server.url,
         action_regex=FORMAT.pattern,
-        ttc={"preset": "best", "log": None, "evidence": {"timeout": 3}, "limits": {"stall": 1e5}},
+        ttc={
+            "preset": "best",
+            "log": None,
+            "evidence": {"timeout": 3, "written": False},
+            "limits": {"stall": 1e5},
+        },
     )
     model.sandbox = sandbox
     draft, published = _seconds(plain.step, messages), _seconds(recipe.step, messages)
