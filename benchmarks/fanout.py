@@ -13,19 +13,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from common import SHARED_DATA, argument_parser, print_figures, print_table
-from parts import agreement, workloads
+from parts import agreement, patterns, workloads
 from parts.arms import N, Ours, Plain, Recipe, its_hub_seconds
 from parts.shallow import shallow_model
 from parts.workloads import Shape
 
 from rig import vllm
 
-PARTS = ("short", "long", "edits", "episode", "agents", "agreement")
+PARTS = ("short", "long", "default", "edits", "episode", "agents", "agreement")
 NEED_DATA = PARTS[2:]
 QUICK_LAYERS = 3
 LONGEST_STEP = 500
 OTHER_ODDS = (0.3, 1)
-PRESETS = {"exact": "consilience", "fast": "fast"}
+PRESETS = {"default": "default", "exact": "consilience", "fast": "fast"}
 CLIENT_KEYS = {"exact": "client_us_per_token", "fast": "fast_client_us_per_token"}
 PROMPT = "Fix the bug. " + "The test of this file fails. " * 25
 
@@ -73,6 +73,26 @@ class Bench:
             f"{title}_{name}": round(added["recipe"] / added[name], 2) for name in ours
         }
 
+    def waves(self, shapes, weighted_patterns):
+        """As `steps`, for the default, whose time depends on which of the edits agree."""
+        recipe_adds, we_add, rows = 0.0, 0.0, []
+        for shape in shapes:
+            size = f"{shape.thought:.0f} + {shape.action:.0f}"
+            for number, (effects, share) in enumerate(weighted_patterns):
+                prompt = self.script([replace(shape, effects=effects)])
+                messages, plain = [{"role": "user", "content": prompt}], Plain(self.server)
+                if not number:  # The recipe's time does not depend on the pattern.
+                    draft, recipe = timed(plain, messages)[0], Recipe(self.server)
+                    recipe.salt = plain.salt
+                    rows.append((size, shape.weight, "recipe", N, timed(recipe, messages)[0]))
+                    recipe_adds += shape.weight * rows[-1][-1]
+                added = timed(ours := self.arm("default"), messages)[0] - draft
+                we_add += shape.weight * share * added
+                sampled = len(ours.model.last_record.pool.candidates)
+                rows.append((size, shape.weight * share, "default", sampled, added))
+        print_table("waves", ["thought + action", "weight", "arm", "candidates", "added"], rows)
+        self.figures["episodes_default"] = round(recipe_adds / we_add, 2)
+
     def episodes(self, title, shapes, ours, agents=1):
         """Whole episodes, with no time for tools. The figure is our wall-clock over plain's."""
         prompts = [self.script(shapes) for _ in range(agents)]
@@ -112,15 +132,21 @@ def time_live(bench, parts, args):
         bench.steps("short", [Shape(40, 400)], ["exact"], args.its_hub)
     if "long" in parts:
         bench.steps("long", [Shape(400, 100)], ["exact", "fast"])
-    if not parts & {"edits", "episode", "agents"}:
+    if not parts & {"default", "edits", "episode", "agents"}:
         return
     episodes = workloads.real_episodes()
     steps = [shape for episode in episodes for shape in episode]
     edits = [shape for shape in steps if shape.edit]
     bench.figures["fanout_share"] = round(len(edits) / len(steps), 3)
     typical = workloads.typical_episode(episodes)
+    groups = [shape.within(LONGEST_STEP) for shape in workloads.strata(edits)]
+    if "default" in parts:
+        real = patterns.agreement_patterns()
+        bench.waves(groups, patterns.by_wave(real))
+        chosen = iter(patterns.spread(real, sum(shape.edit for shape in typical)))
+        episode = [replace(s, effects=next(chosen)) if s.edit else s for s in typical]
+        bench.episodes("one_agent", episode, ["default"])
     if "edits" in parts:
-        groups = [shape.within(LONGEST_STEP) for shape in workloads.strata(edits)]
         bench.steps("episodes", groups, ["exact", "fast"])
     if "episode" in parts:
         bench.episodes("one_agent", typical, ["fast"])

@@ -12,15 +12,12 @@ import sys
 import time
 from statistics import fmean, median
 
-from common import SHARED_DATA, argument_parser, print_figures, print_table
+from common import argument_parser, print_figures, print_table
 from parts.gaps import correct_at_top, gap_closed, gap_text
+from parts.patterns import ONE_MODEL, POOLS, N
 from parts.real_tasks import FORMAT, action_text, heredoc, trace_of
 
 from rig.replayed import replay
-
-POOLS = SHARED_DATA / "real_pools.jsonl.xz"
-ONE_MODEL = "gpt-5-mini"
-N = 32
 
 
 def labels_of(rows):

@@ -38,8 +38,7 @@ def typical_replies():
     """Of the mean length of real edit steps, and each with an effect of its own."""
     edits = [shape for episode in workloads.real_episodes() for shape in episode if shape.edit]
     lengths = (fmean(getattr(s, part) for s in edits) for part in ("thought", "action", "lead"))
-    replies = workloads.Shape(*lengths).replies(random.Random(0), N)
-    return [reply.replace("\nE\n", f"\nx = {i}\nE\n") for i, reply in enumerate(replies)]
+    return workloads.Shape(*lengths, effects=range(N)).replies(random.Random(0), N)
 
 
 def added_seconds(server, replies, sandbox, ran):

@@ -4,6 +4,7 @@ import json
 import math
 import statistics
 from bisect import bisect
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
@@ -33,6 +34,8 @@ class Shape:
     edit: bool = True
     # How many steps of its length it stands for.
     weight: float = 1
+    # A number for each edit's effect. With none, the edits hold only comments.
+    effects: Sequence[int] = ()
 
     @property
     def tokens(self):
@@ -51,7 +54,10 @@ class Shape:
         normal = statistics.NormalDist(-(SPREAD**2) / 2, SPREAD)
         factors = [math.exp(normal.inv_cdf((i + 0.5) / (n - 1))) for i in range(n - 1)]
         pairs = zip(rng.sample(factors, n - 1), rng.sample(factors, n - 1), strict=True)
-        return [self._reply(rng, *pair) for pair in [(1, 1), *(pairs if self.edit else ())]]
+        replies = [self._reply(rng, *pair) for pair in [(1, 1), *(pairs if self.edit else ())]]
+        for index, effect in enumerate(self.effects):
+            replies[index] = replies[index].replace("\nE\n", f"\nx={effect}\nE\n")
+        return replies
 
     def _reply(self, rng, thought_factor, action_factor):
         def words(count):
