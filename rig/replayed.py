@@ -1,4 +1,8 @@
-"""Runs the real step flow on a made-up or recorded pool, with no server."""
+"""Runs the real step flow on a made-up or recorded pool, with no server.
+
+This is not `rescore`'s engine, which can only repeat a log. This one streams a draft, reorders and
+breaks streams, and so writes the logs against which that one is tested.
+"""
 
 import asyncio
 import random

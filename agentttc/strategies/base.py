@@ -14,6 +14,8 @@ from agentttc.seams import Part
 
 TopK = Annotated[int, Field(ge=1, le=100)]
 
+WHOLE_TEXT = "scored"
+
 
 class Goal(Enum):
     THOUGHT = "decode with signals until the reasoning ends"
@@ -59,14 +61,22 @@ class Strategy(Part, ABC):
         """Whether the ranking says enough about this pool to count beside evidence."""
         return True
 
+    def score_windows(self, length: int) -> dict[str, slice]:
+        """The named stretches of so many scored tokens that the score comes from."""
+        return {WHOLE_TEXT: slice(0, length)}
+
     def rank(self, pool: Pool) -> list[Candidate]:
         """The candidates that passed, best first. A search may have been cut short."""
         return best_first(c for c in pool.candidates if c.state == "passed")
 
 
 def best_first(candidates: Iterable[Candidate]) -> list[Candidate]:
-    """By score. Ties go to the lowest index, never to the first to arrive."""
-    return sorted(candidates, key=lambda c: (c.score is None, -(c.score or 0.0), c.index))
+    return sorted(candidates, key=lambda c: score_order(c.score, c.index))
+
+
+def score_order(score: float | None, index: int) -> tuple[bool, float, int]:
+    """The highest score sorts first. Ties go to the lowest index, never to the first to arrive."""
+    return score is None, -(score or 0.0), index
 
 
 def finish_all(pool: Pool, but: Container[int] = ()) -> dict[int, Goal]:

@@ -36,14 +36,18 @@ class Consilience(ByConfidence):
         width = _share(self.window, length) if self.window < 1 else int(self.window)
         return start, max(1, min(width, (length - start) // 2))
 
+    def score_windows(self, length: int) -> dict[str, slice]:
+        start, width = self.windows(length)
+        return {"opening": slice(start, start + width), "closing": slice(length - width, length)}
+
     def cutter(self, pool: Pool) -> Cutter:
         if not self.prune:
             return super().cutter(pool)
         return Pruner(self.prune, pool, self.windows, self.alpha)
 
     def measure(self, confidence: Curve, pool: Pool) -> float:
-        start, width = self.windows(len(confidence))
-        opening, closing = confidence[start : start + width], confidence[-width:]
+        windows = self.score_windows(len(confidence))
+        opening, closing = confidence[windows["opening"]], confidence[windows["closing"]]
         return float(closing.mean() - self.alpha * opening.mean())
 
 

@@ -34,11 +34,15 @@ class DeepConf(ByConfidence):
         segment = pool.segment(pool.draft)
         return min(max((segment.length if segment else 0) // 10, 32), 2048)
 
+    def score_windows(self, length: int) -> dict[str, slice]:
+        if self.metric != "tail":
+            return super().score_windows(length)
+        return {"tail": slice(max(0, length - (self.tail or max(1, length // 5))), length)}
+
     def measure(self, confidence: Curve, pool: Pool) -> float:
-        if self.metric == "mean":
-            return float(confidence.mean())
-        if self.metric == "tail":
-            return float(confidence[-(self.tail or max(1, len(confidence) // 5)) :].mean())
+        if self.metric in ("mean", "tail"):
+            (window,) = self.score_windows(len(confidence)).values()
+            return float(confidence[window].mean())
         groups = np.sort(group_means(confidence, self.window_for(pool)))
         count = 1 if self.metric == "lowest" else int(self.bottom_fraction * len(groups))
         return float(groups[: max(1, count)].mean())

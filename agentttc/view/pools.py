@@ -10,8 +10,8 @@ from agentttc.actions import Action, text_of
 from agentttc.engines.base import CONFIDENCE
 from agentttc.log.records import CandidateRecord, PoolRecord, StepRecord
 from agentttc.rescore.engine import length_of
-from agentttc.strategies import STRATEGIES, Consilience, Strategy
-from agentttc.strategies.deepconf import DeepConf
+from agentttc.strategies import STRATEGIES, Strategy
+from agentttc.strategies.base import WHOLE_TEXT, score_order
 
 Values = NDArray[np.float64]
 
@@ -35,10 +35,9 @@ THIN = Detail(points=48, characters=160)
 def ranked(pool: PoolRecord) -> list[CandidateRecord]:
     """By the sum of their terms, and those that have none by the strategy's score."""
 
-    def standing(c: CandidateRecord) -> tuple[bool, float, bool, float, int]:
-        if c.evidence and c.evidence.total is not None:
-            return False, -c.evidence.total, False, 0, c.index
-        return True, 0, c.score is None, -(c.score or 0), c.index
+    def standing(c: CandidateRecord) -> tuple[bool, tuple[bool, float, int]]:
+        total = c.evidence.total if c.evidence else None
+        return total is None, score_order(c.score if total is None else total, c.index)
 
     return sorted(pool.candidates, key=standing)
 
@@ -127,13 +126,8 @@ def _windows(
     positions = np.flatnonzero(np.isfinite(confidence[: candidate.scored_tokens]))
     if not (count := len(positions)):
         return []
-    if isinstance(strategy, Consilience):
-        start, width = strategy.windows(count)
-        parts = {"opening": positions[start : start + width], "closing": positions[-width:]}
-    elif isinstance(strategy, DeepConf) and strategy.metric == "tail":
-        parts = {"tail": positions[-(strategy.tail or max(1, count // 5)) :]}
-    else:
-        parts = {"scored": positions}
+    windows = strategy.score_windows(count) if strategy else {WHOLE_TEXT: slice(0, count)}
+    parts = {name: positions[window] for name, window in windows.items()}
     return [
         {
             "name": name,

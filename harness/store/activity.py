@@ -6,7 +6,7 @@ from statistics import median_low
 from agentttc.harness.store.records import Activity
 from agentttc.log.records import StepRecord
 from agentttc.log.totals import Totals
-from agentttc.strategies import Consilience
+from agentttc.strategies import STRATEGIES
 
 
 def activity_of(totals: Totals, records: Iterable[StepRecord] = ()) -> Activity:
@@ -20,8 +20,7 @@ def activity_of(totals: Totals, records: Iterable[StepRecord] = ()) -> Activity:
         activity.scopes[pool.scope] += 1
         if lengths := [candidate.scored_tokens for candidate in scored if candidate.scored_tokens]:
             activity.scored_lengths.append(length := median_low(lengths))
-            if (strategy := pool.settings["strategy"])["name"] == "consilience":
-                activity.window_lengths.append(
-                    Consilience.model_construct(**strategy).windows(length)[1]
-                )
+            strategy = STRATEGIES.from_log(pool.settings.get("strategy"))
+            if strategy and (opening := strategy.score_windows(length).get("opening")):
+                activity.window_lengths.append(opening.stop - opening.start)
     return activity

@@ -86,6 +86,27 @@ def test_thinning_keeps_each_curves_means_and_the_windows_keep_the_score(seed, p
             assert closing - 3 * opening == pytest.approx(shown["score"], abs=0.003)
 
 
+@pytest.mark.parametrize(
+    ("strategy", "name"),
+    [
+        ({"name": "deepconf", "metric": "tail"}, "tail"),
+        ({"name": "deepconf", "metric": "tail", "tail": 10_000}, "tail"),
+        ({"name": "mean-confidence"}, "scored"),
+    ],
+)
+def test_a_score_that_is_one_mean_is_that_of_the_window_shown(strategy, name):
+    record = replay(traces(0, n=3), strategy=strategy).record
+
+    view = pool_view(record, record.pool, Detail(points=10, characters=10))
+
+    scored = [shown for shown in view["candidates"] if shown["score"] is not None]
+    assert scored
+    for shown in scored:
+        (window,) = shown["windows"]
+        assert (window["name"], window["end"]) == (name, shown["scored"])
+        assert window["mean"] == pytest.approx(shown["score"], abs=0.001)
+
+
 def test_the_summary_says_where_evidence_was_unavailable(tmp_path):
     had = pick([writes(FIXED), writes(WRONG)], ["dry_run", "consensus"])
     lacked = replay(traces(1), evidence=["dry_run", "consensus"]).record
