@@ -56,5 +56,15 @@ def test_the_same_result_is_never_a_change(output, exit_code):
     assert not (compared.mended or compared.broken or compared.changed_output)
 
 
+@pytest.mark.parametrize("ending", ["OK", ""])
+def test_a_runner_that_counts_only_failures_can_be_mended_but_not_by_leaving(ending):
+    baseline, after = (
+        Baseline([Result("check", 0, "FAILED (failures=1)")]),
+        Result("check", 0, ending),
+    )
+    assert baseline.compare(after).mended == [""]
+    assert not baseline.compare(after, may_exit_early=True).mended
+
+
 def test_a_check_that_fails_by_chance_is_not_used():
     assert not Baseline([Result("check", 0, ""), Result("check", 1, "")]).usable

@@ -58,6 +58,8 @@ def _differences(before: Outcome, after: Outcome) -> tuple[set[str], set[str]]:
         changed = {WHOLE_CHECK} if before.passes != after.passes else set()
         return (changed, set()) if after.passes else (set(), changed)
     passed, failed = before.counts
+    if not passed and after.passes and not after.counts:  # Some runners count only failures.
+        return {WHOLE_CHECK}, set()
     now_passed, now_failed = after.counts or (0, 0)
     if now_passed + now_failed < passed + failed and now_passed <= passed:
         # Tests were skipped or not collected, or the run ended early.

@@ -21,9 +21,8 @@ from agentttc.trigger import names
 
 # Linux takes no argument over 128 KiB.
 _BYTES_A_COMMAND = 90_000
-_ENDS_WELL = re.compile(
-    rb"\b(?:_?[eE]xit|quit)\(\s*0?\s*\)|SystemExit(?:\(0?\))?\s*$", re.MULTILINE
-)
+_EXITS = re.compile(rb"\b(?:_?[eE]xit|quit|abort)\b(?: *\(|!)|\bSystemExit\b")
+_EXITS_FAILING = re.compile(rb"""[eE]xit\((?:[1-9]\d?\)|f?["'])""")
 # How a sandbox describes a link, or a file that is too large to report.
 _DESCRIBED = re.compile(rb"# (?:a link to .*|\d+ bytes as of \d+)")
 
@@ -76,7 +75,8 @@ async def run_checks(
 def _compare(
     baseline: Baseline, result: Result, edit: Edit, undefined: Counter[str]
 ) -> CheckResult:
-    compared = baseline.compare(result, may_exit_early=any(map(_adds_an_exit, edit.source)))
+    exits = any(_adds_an_exit(change, piped="|" in result.command) for change in edit.source)
+    compared = baseline.compare(result, may_exit_early=exits)
     # The next step may import a name. One that no other edit uses is more likely a slip.
     pending = (n for n in edit.shape.undefined if undefined[n] > 1 or n in sys.stdlib_module_names)
     if any(pending):
@@ -84,8 +84,12 @@ def _compare(
     return compared
 
 
-def _adds_an_exit(change: Change) -> bool:
-    before, after = (len(_ENDS_WELL.findall(text or b"")) for text in change[1:])
+def _adds_an_exit(change: Change, piped: bool) -> bool:
+    """One that could pass for success, as any does behind a pipe."""
+    before, after = (
+        len(_EXITS.findall(text)) - (0 if piped else len(_EXITS_FAILING.findall(text)))
+        for text in (change.before or b"", change.after or b"")
+    )
     return after > before
 
 
