@@ -2,6 +2,7 @@
 
 import json
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,8 +16,11 @@ from agentttc.strategies import Consilience
 from agentttc.strategies.base import best_first
 from agentttc.strategies.deepconf import DeepConf, keep_threshold
 from agentttc.strategies.vote import tally
-from rig.replayed import ReplayedEngine, Trace, replay
+from rig import replayed
+from rig.replayed import ReplayedEngine, Trace
 from tests.needs import shared_path
+
+replay = partial(replayed.replay, preset="consilience")
 
 
 def vector(group, name):
