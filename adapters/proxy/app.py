@@ -8,11 +8,13 @@ from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
-from agentttc.adapters.proxy.completions import Completions
-from agentttc.adapters.proxy.errors import RefusalError, error_response
+from agentttc.adapters.proxy.dialects import DIALECTS, dialect_at
+from agentttc.adapters.proxy.endpoints import StepEndpoint
+from agentttc.adapters.proxy.errors import RefusalError
 from agentttc.adapters.proxy.gate import Gate
 from agentttc.adapters.proxy.metrics import Metrics
 from agentttc.adapters.proxy.settings import ProxySettings
+from agentttc.adapters.proxy.steps import StepRunner
 from agentttc.adapters.proxy.upstream import Upstream
 from agentttc.config import TTCConfig
 from agentttc.secrets import keep_secret
@@ -49,9 +51,13 @@ def create_app(
 
     app = FastAPI(openapi_url=None, lifespan=lifespan, redirect_slashes=False)
     app.add_middleware(Gate, settings, metrics, api_key, upstream.secrets, host)
-    completions = Completions(upstream, settings, metrics)
+    steps = StepRunner(upstream, settings, metrics)
     for base in ("/v1", ""):
-        app.add_route(f"{base}/chat/completions", completions, ["POST"])  # type: ignore[arg-type]
+        for dialect in DIALECTS:
+            endpoint = StepEndpoint(dialect, steps, upstream, settings, metrics)
+            app.add_route(base + dialect.path, endpoint, ["POST"])  # type: ignore[arg-type]
+            if dialect.count_path:
+                app.add_route(base + dialect.count_path, endpoint.count_tokens, ["POST"])
         app.add_route(f"{base}/models", models, ["GET"])
 
     @app.get("/health")
@@ -64,10 +70,10 @@ def create_app(
 
     @app.exception_handler(HTTPException)
     async def no_such_route(request: Request, error: HTTPException) -> Response:
-        message = (
-            f"{request.method} {request.scope['path']} is not served here; "
-            "use POST /v1/chat/completions or GET /v1/models"
-        )
-        return error_response(RefusalError(error.status_code, "unknown_route", message))
+        path = request.scope["path"]
+        known = ", ".join(f"POST /v1{dialect.path}" for dialect in DIALECTS)
+        message = f"{request.method} {path} is not served here; use {known} or GET /v1/models"
+        refusal = RefusalError(error.status_code, "unknown_route", message)
+        return refusal.response(dialect_at(path).error_body)
 
     return app

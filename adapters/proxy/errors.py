@@ -1,15 +1,15 @@
-"""Every failure as an OpenAI-shaped error. The upstream's own keep their status and body."""
+"""Every failure as a status, a code and a message, for a dialect to put in its own shape."""
 
 import logging
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
-import orjson
 from starlette.responses import Response
 
+from agentttc.engines.server import reason_in
 from agentttc.errors import (
     CapabilityError,
     ConfigError,
+    ContextWindowExceededError,
     EngineError,
     InputError,
     ModelNotFoundError,
@@ -17,6 +17,8 @@ from agentttc.errors import (
 from agentttc.secrets import scrub
 
 logger = logging.getLogger(__name__)
+
+CONTEXT_OVERFLOW = "context_length_exceeded"
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _HEADERS = {
@@ -35,37 +37,35 @@ _STATUS_AND_CODE = (
 
 
 class RefusalError(Exception):
-    """An answer of the proxy's own."""
+    """An answer that holds no reply."""
 
     def __init__(self, status: int, code: str, message: str, param: str | None = None) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.code = status, code
         kind = _TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error")
+        # As OpenAI writes them.
         self.fields = {"message": message, "type": kind, "param": param, "code": code}
+        self.headers = _HEADERS.get(status)
+        # Set if the refusal is the upstream's own.
+        self.upstream_body: bytes | None = None
+
+    def response(self, body_of: Callable[["RefusalError"], bytes]) -> Response:
+        body = body_of(self)
+        media_type = "application/json" if body.startswith(b"{") else "text/plain"
+        return Response(body, self.status, self.headers, media_type)
 
 
-def error_response(error: Exception, secrets: Sequence[str] = ()) -> Response:
-    if isinstance(error, EngineError) and error.status and 400 <= error.status < 600:
-        body = scrub(error.body.decode(errors="replace"), secrets).strip()
-        media_type = "application/json" if body.startswith("{") else "text/plain"
-        headers = {"Retry-After": error.retry_after} if error.retry_after else None
-        return Response(body, error.status, headers, media_type)
-    refusal = _as_refusal(error)
-    content = orjson.dumps({"error": refusal.fields})
-    return Response(content, refusal.status, _HEADERS.get(refusal.status), "application/json")
-
-
-def error_event(error: Exception, secrets: Sequence[str]) -> dict[str, Any]:
-    """For a stream whose status has been sent."""
-    try:
-        return {"error": orjson.loads(error_response(error, secrets).body)["error"]}
-    except (ValueError, KeyError):
-        return {"error": _as_refusal(error).fields}
-
-
-def _as_refusal(error: Exception) -> RefusalError:
+def refusal_for(error: Exception, secrets: Sequence[str] = ()) -> RefusalError:
     if isinstance(error, RefusalError):
         return error
+    if isinstance(error, EngineError) and error.status and 400 <= error.status < 600:
+        body = scrub(error.body.decode(errors="replace"), secrets).strip().encode()
+        overflow = isinstance(error, ContextWindowExceededError)
+        code = CONTEXT_OVERFLOW if overflow else "upstream_refused"
+        refusal = RefusalError(error.status, code, reason_in(body))
+        refusal.upstream_body = body
+        refusal.headers = {"Retry-After": error.retry_after} if error.retry_after else None
+        return refusal
     for kind, status, code in _STATUS_AND_CODE:
         if isinstance(error, kind):
             return RefusalError(status, code, str(error), getattr(error, "param", None))

@@ -10,7 +10,8 @@ from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from agentttc.adapters.proxy.errors import RefusalError, error_response
+from agentttc.adapters.proxy.dialects import dialect_at
+from agentttc.adapters.proxy.errors import RefusalError, refusal_for
 from agentttc.adapters.proxy.metrics import Metrics
 from agentttc.adapters.proxy.settings import ProxySettings
 
@@ -26,9 +27,11 @@ STALL_SECONDS = 60.0
 _SLOWEST_BYTES_A_SECOND = 1024
 
 
-def _bearer_in(headers: Headers) -> str | None:
-    scheme, _, key = headers.get("authorization", "").partition(" ")
-    return key.strip() or None if scheme.lower() == "bearer" else None
+def _keys_in(headers: Headers) -> list[str]:
+    """OpenAI's header, then Anthropic's. Claude Code may send both."""
+    scheme, _, bearer = headers.get("authorization", "").partition(" ")
+    keys = (bearer if scheme.lower() == "bearer" else "", headers.get("x-api-key", ""))
+    return list(filter(None, map(str.strip, keys)))
 
 
 class Gate:
@@ -70,7 +73,9 @@ class Gate:
             if not isinstance(error, Exception):  # Only the server's shutdown cancels us.
                 error = RefusalError(503, "shutting_down", "the proxy is stopping; try again")
             if not status:
-                await error_response(error, self._secrets)(scope, receive, noting_status)
+                refusal = refusal_for(error, self._secrets)
+                response = refusal.response(dialect_at(scope["path"]).error_body)
+                await response(scope, receive, noting_status)
         if scope["method"] == "POST":
             self._metrics.requests.labels(status).inc()
         return None
@@ -78,7 +83,8 @@ class Gate:
     async def _serve(self, request: Request, send: Send) -> None:
         self._authorize(request.headers)
         # A client's key is meant for the upstream, unless it is ours.
-        request.state.upstream_key = None if self._api_key else _bearer_in(request.headers)
+        keys = [] if self._api_key else _keys_in(request.headers)
+        request.state.upstream_key = keys[0] if keys else None
         if request.method != "POST":  # Metrics must answer when the proxy is full.
             return await self._app(request.scope, request.receive, send)
         with self._admitted():
@@ -88,10 +94,9 @@ class Gate:
 
     def _authorize(self, headers: Headers) -> None:
         if self._api_key:
-            if not hmac.compare_digest(
-                (_bearer_in(headers) or "").encode(), self._api_key.encode()
-            ):
-                message = "send the proxy's API key, as `Authorization: Bearer KEY`"
+            ours = self._api_key.encode()
+            if not any(hmac.compare_digest(key.encode(), ours) for key in _keys_in(headers)):
+                message = "send the proxy's API key, as `Authorization: Bearer KEY` or `x-api-key`"
                 raise RefusalError(401, "invalid_api_key", message)
             return
         # Any page in the user's browser can post to loopback.

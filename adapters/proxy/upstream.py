@@ -3,16 +3,21 @@
 import functools
 import random
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import orjson
 
 from agentttc.adapters.proxy.overrides import overridden
 from agentttc.config import TTCConfig
+from agentttc.engines.base import ChatRequest
+from agentttc.engines.chat import ChatEngine
 from agentttc.engines.server import Endpoint, Server
+from agentttc.errors import CapabilityError, EngineError
 from agentttc.step.replicas import server_at
 from agentttc.step.selector import Selector
 
+CHAT = "chat/completions"
 _REMEMBERED_SELECTORS = 256
 
 
@@ -31,6 +36,19 @@ class Upstream:
 
     def selector(self, model: str, client_key: str | None, overrides: dict[str, Any]) -> Selector:
         return self._selector(model, self._key or client_key, orjson.dumps(overrides))
+
+    async def count(self, request: ChatRequest, client_key: str | None) -> int:
+        """The prompt's tokens, from vLLM's tokenizer, or else from a reply of one token."""
+        selector = self.selector(request["model"], client_key, {})
+        engine = (await selector.replica_for("counting tokens")).engine
+        assert isinstance(engine, ChatEngine)
+        body = engine.body(request) | {"max_tokens": 1}
+        with suppress(EngineError, KeyError):
+            return int((await engine.server.json("/tokenize", body))["count"])
+        usage = (await engine.server.json(CHAT, body)).get("usage") or {}
+        if "prompt_tokens" not in usage:
+            raise CapabilityError("the upstream reports no usage, so tokens cannot be counted")
+        return int(usage["prompt_tokens"])
 
     def _new_selector(self, model: str, key: str | None, overrides: bytes) -> Selector:
         config = self._config

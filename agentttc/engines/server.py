@@ -179,7 +179,7 @@ class Server:
         return payload
 
     def _error(self, status: int, body: bytes) -> EngineError:
-        reason = self._scrub(_reason_in(body))[:500]
+        reason = self._scrub(reason_in(body))[:500]
         said = f"{self.endpoint.public_url} answered {status}: {reason}"
         if status in (408, 429) or (status >= 500 and status != 501):
             return ServerUnavailableError(f"{said}; see the server's log", status, body)
@@ -202,7 +202,7 @@ def _encode(body: Mapping[str, Any]) -> bytes:
         raise InputError(f"the request cannot be sent as JSON: {error}") from None
 
 
-def _reason_in(body: bytes) -> str:
+def reason_in(body: bytes) -> str:
     try:
         reason = str(orjson.loads(body)["error"]["message"])
     except (ValueError, KeyError, TypeError):

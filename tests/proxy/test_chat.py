@@ -91,7 +91,7 @@ def test_a_stream_holds_only_the_winner(upstream, client):
 def test_a_slow_stream_is_kept_alive_and_then_answered(proxy, upstream):
     upstream.answer = lambda body: Reply(content="Done.", delay=2.3)
 
-    *waits, first, text, last, done = post(proxy, stream=True).text.strip().split("\n\n")
+    first, *waits, text, last, done = post(proxy, stream=True).text.strip().split("\n\n")
 
     assert set(waits) == {": keep-alive"} and len(waits) >= 2
     assert json.loads(first[5:])["choices"][0]["delta"]["role"] == "assistant"
@@ -174,7 +174,7 @@ def test_leaving_a_stream_that_has_begun_aborts_its_siblings(proxy, upstream):
         "POST", f"{proxy.url}/chat/completions", json=ASK | {"stream": True}
     ) as answer:
         lines = answer.iter_lines()
-        assert next(lines) == ": keep-alive"
+        assert next(lines).startswith("data: ")
         until(lambda: upstream.running == 3)
 
     until(lambda: upstream.running == 0)
@@ -284,7 +284,7 @@ def test_a_malformed_request_gets_an_openai_error(proxy, upstream, body, param):
 
 
 def test_an_unknown_route_names_the_known_ones(proxy):
-    answer = HTTP.post(f"{proxy.url}/responses", json=ASK)
+    answer = HTTP.post(f"{proxy.url}/embeddings", json=ASK)
     assert answer.status_code == 404
     assert "/v1/chat/completions" in answer.json()["error"]["message"]
 

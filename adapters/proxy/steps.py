@@ -1,0 +1,71 @@
+"""Runs a chat request as one step, whichever dialect it came in."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from agentttc.actions import ToolCalls
+from agentttc.adapters.proxy.episodes import Episodes
+from agentttc.adapters.proxy.metrics import Metrics
+from agentttc.adapters.proxy.settings import ProxySettings
+from agentttc.adapters.proxy.upstream import CHAT, Upstream
+from agentttc.engines.base import ChatRequest, ChatResponse
+from agentttc.errors import ModelNotFoundError
+from agentttc.log.records import StepRecord
+from agentttc.step.preview import Show, texts_in
+
+
+@dataclass(frozen=True)
+class Caller:
+    """What a request says beside its prompt."""
+
+    # Its key for the upstream.
+    key: str | None
+    episode: str | None
+    overrides: dict[str, Any]
+
+
+class StepRunner:
+    def __init__(self, upstream: Upstream, settings: ProxySettings, metrics: Metrics) -> None:
+        self._upstream = upstream
+        self._text_format = settings.text_format
+        self._metrics = metrics
+        self._episodes = Episodes()
+
+    async def run(
+        self, request: ChatRequest, caller: Caller, show: Show | None = None
+    ) -> ChatResponse:
+        """`show` gets all of the reply's text. The response has the step's summary in `ttc`."""
+        messages, tools = request["messages"], request.get("tools")
+        selector = self._upstream.selector(request["model"], caller.key, caller.overrides)
+        episode = caller.episode or self._episodes.continued_by(messages)
+        format = ToolCalls(tools) if tools else self._text_format
+        try:
+            step = await selector.step(request, format, episode=episode)
+        except ModelNotFoundError:
+            # We saw that in its list of models. Let the upstream say so in its own words.
+            hello = {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
+            await self._upstream.server(caller.key).json(CHAT, hello | {"model": request["model"]})
+            raise
+        message = step.response["choices"][0]["message"]
+        for field, text in texts_in(message).items():
+            if show and text:
+                show(step.response, field, text)
+        if not caller.episode:
+            self._episodes.remember(episode, messages, message)
+        self._metrics.count(step.record)
+        return step.response | {"ttc": _summary(step.record)}
+
+
+def _summary(record: StepRecord) -> dict[str, Any]:
+    """A response's `usage` is its reply's alone. This has the whole cost."""
+    pool = record.pool
+    return {
+        "record": record.id,
+        "episode": record.episode,
+        "outcome": record.outcome,
+        "reason": record.trigger.reason if record.trigger else None,
+        "candidates": len(pool.candidates) if pool else 1,
+        "winner": (pool and pool.winner) or 0,
+        "tokens": record.tokens.model_dump(),
+        "seconds": record.seconds.model_dump(),
+    }
