@@ -57,7 +57,7 @@ class StepLimits(Settings):
 
 class TTCConfig(Settings):
     n: int = Field(default=32, ge=1, le=MAX_CANDIDATES)
-    """Candidates at an edit, the draft included. 1 is the plain agent."""
+    """Candidates at an edit, the draft included. 1 is the plain agent. 8 on a hosted API."""
     strategy: AnyStrategy = Consilience()
     """Decides what to decode, and ranks candidates by the model's own signals."""
     trigger: AnyTrigger = DEFAULT_TRIGGER

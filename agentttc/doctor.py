@@ -95,6 +95,8 @@ async def _tool_calls(engine: VllmEngine) -> str:
 
 async def _logprobs(engine: VllmEngine) -> str:
     draft = await engine.draft(_ask("Say hello.", max_tokens=4), Readout())
+    if not engine.traits.gave_logprobs:
+        raise _Unmet("none came back, so edits are ranked by evidence alone")
     return f"came back for {len(draft.tokens())} tokens"
 
 

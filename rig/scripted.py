@@ -57,13 +57,34 @@ class Reply:
 class Failure:
     status: int
     message: str = "scripted failure"
+    headers: dict[str, str] | None = None
+
+    async def send(self, request):
+        error = {"message": self.message, "code": self.status}
+        return web.json_response({"error": error}, status=self.status, headers=self.headers)
+
+
+@dataclass
+class Raw:
+    """A body that is sent as it is, one write to a part."""
+
+    parts: list[bytes]
+    content_type: str = "text/event-stream"
+
+    async def send(self, request):
+        response = web.StreamResponse(headers={"Content-Type": self.content_type})
+        await response.prepare(request)
+        for part in self.parts:
+            await response.write(part)
+            await asyncio.sleep(0)
+        return response
 
 
 HANG = object()
 
 
 class Scripted:
-    """`answer(body)` gives a Reply, a Failure or HANG. With `upstream`, None relays the request."""
+    """`answer(body)` gives a Reply, Raw, Failure or HANG. With `upstream`, None relays it."""
 
     def __init__(self, answer=None, upstream=None, record=True):
         # Unless this is set, the upstream looks like a vLLM that lacks our plugin.
@@ -72,6 +93,8 @@ class Scripted:
         self.upstream = upstream
         self.models = [{"id": MODEL, "owned_by": "vllm", "max_model_len": 131072}]
         self.metrics = ""
+        # By path, a Raw or a Failure in place of the usual page.
+        self.pages = {}
         self.record = record
         # (path, headers, body) of each POST.
         self.requests = []
@@ -112,6 +135,8 @@ class Scripted:
         body = orjson.loads(await request.read()) if request.method == "POST" else None
         if body is not None and self.record:
             self.requests.append((request.path, dict(request.headers), body))
+        if page := self.pages.get(request.path):
+            return await page.send(request)
         if not self.upstream and request.path != "/v1/chat/completions":
             pages = {"/v1/models": json.dumps({"data": self.models}), "/metrics": self.metrics}
             if request.path not in pages:
@@ -123,9 +148,8 @@ class Scripted:
             answer = None if body is None else self.answer(body)
             if answer is HANG:
                 await asyncio.Future()
-            if isinstance(answer, Failure):
-                error = {"message": answer.message, "code": answer.status}
-                return web.json_response({"error": error}, status=answer.status)
+            if isinstance(answer, Failure | Raw):
+                return await answer.send(request)
             return await (self._reply(request, body, answer) if answer else self._relay(request))
         finally:
             self.running -= 1

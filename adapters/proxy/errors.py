@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from starlette.responses import Response
 
-from agentttc.engines.server import reason_in
+from agentttc.engines.events import reason_in
 from agentttc.errors import (
     CapabilityError,
     ConfigError,

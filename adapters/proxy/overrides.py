@@ -35,7 +35,8 @@ def overridden(server: TTCConfig, overrides: dict[str, Any], max_n: int) -> TTCC
             raise _not_allowed(key, (*_PLAIN, *_SEAMS, "evidence", "limits", "episode"))
     with explained(TTCConfig, "ttc"):
         changed = merge(server.model_dump(include=set(overrides)), overrides)
-        config = TTCConfig(**dict(server) | changed)
+        given = {key: getattr(server, key) for key in server.model_fields_set}
+        config = TTCConfig(**given | changed)
     _check_at_most("n", config.n, max(max_n, server.n))
     for section, keys in ("limits", _LIMITS), ("evidence", ("timeout", "deadline")):
         for key in keys:

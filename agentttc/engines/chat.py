@@ -1,11 +1,14 @@
-"""The `chat` engine: any OpenAI-compatible server that returns logprobs. Whole candidates only."""
+"""The `chat` engine: any OpenAI-compatible server. Whole candidates only."""
 
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from agentttc.actions import Message
 from agentttc.engines.base import (
+    CONFIDENCE,
     STREAM_INTERVAL,
     Capabilities,
     ChatRequest,
@@ -15,15 +18,18 @@ from agentttc.engines.base import (
     Readout,
     Tokens,
 )
-from agentttc.engines.chat_stream import ChatStream, finish_of, prefilled_in
+from agentttc.engines.chat_stream import ChatStream
+from agentttc.engines.chat_tokens import TokenCursor
 from agentttc.engines.logprobs import logprobs_to_request, no_logprobs, read_logprobs
 from agentttc.engines.models import ServedModel
+from agentttc.engines.negotiation import Negotiation, limit_of, without_limit
 from agentttc.engines.server import Server
-from agentttc.errors import ContextWindowExceededError, InputError
+from agentttc.engines.traits import traits_of
+from agentttc.errors import EngineError, InputError
 
 # One entry more kills a vLLM 0.36 server for everyone.
 MAX_LOGIT_BIAS = 1024
-_LENGTH_LIMITS = ("max_tokens", "max_completion_tokens")
+_PATH = "chat/completions"
 
 
 class ChatEngine:
@@ -33,13 +39,15 @@ class ChatEngine:
     def __init__(self, server: Server, model: ServedModel) -> None:
         self.server = server
         self.model = model
+        self.traits = traits_of(server, model)
 
     async def draft(
         self, request: ChatRequest, readout: Readout, watch: Callable[[Draft], None] | None = None
     ) -> Draft:
         async def attempt() -> Draft:
             def tokens() -> Tokens:
-                return self.tokens_in(stream, readout)
+                cursor = self.cursor(stream, readout)
+                return cursor.take_rest() if stream.finish_reason else cursor.take(estimate=True)
 
             stream = ChatStream()
             async with aclosing(self.stream(request, readout, stream)) as progress:
@@ -54,30 +62,41 @@ class ChatEngine:
         return ChatPrefix(self, request)
 
     async def stream(
-        self, request: ChatRequest, readout: Readout, into: ChatStream
+        self, request: ChatRequest, readout: Readout, into: ChatStream, sibling: bool = False
     ) -> AsyncGenerator[None, None]:
         """Fill `into` with one reply, yielding whenever it has grown."""
         body = self.body(request) | self._streaming(readout)
         if self.model.on_llama_cpp:
             body = _for_llama_cpp(body)
+        negotiation = Negotiation(self.server, self.model, self.traits, body)
+        answered = False
         try:
-            async with aclosing(self.server.events("chat/completions", body)) as batches:
-                async for events in batches:
-                    for event in events:
-                        into.add(event)
-                    yield
-        except ContextWindowExceededError:
-            if into.logprobs or not any(request.get(limit) for limit in _LENGTH_LIMITS):
-                raise
-            # The prompt may fit although its limit does not. Unset, the limit is what is left.
-            async with aclosing(self.stream(without_limit(request), readout, into)) as progress:
-                async for _ in progress:
-                    yield
-            return
+            while not answered:
+                sent = negotiation.body
+                batches = self.server.events(_PATH, sent, sibling=sibling, mark_end=True)
+                try:
+                    async with aclosing(batches):
+                        async for events in batches:
+                            if not answered:
+                                answered = True
+                                negotiation.accepted()
+                            for event in events:
+                                into.add(event)
+                            yield
+                    break
+                except EngineError as error:
+                    if answered:
+                        raise
+                    negotiation.refused(error)
+        finally:
+            if answered:
+                self.traits.bill.add(into.usage)
         url = self.server.endpoint.public_url
-        finish_of(into.finish_reason, url)
-        if not into.is_empty and not any(entry.get("top_logprobs") for entry in into.logprobs):
-            raise no_logprobs(url)
+        into.end(limit_of(sent), url)
+        if any(entry.get("top_logprobs") for entry in into.logprobs):
+            self.traits.gave_logprobs = True
+        elif CONFIDENCE not in readout.signals and not into.is_empty:
+            raise no_logprobs(url)  # A probe's values travel as logprobs.
 
     def body(self, request: ChatRequest) -> dict[str, Any]:
         if len(request.get("logit_bias") or ()) > MAX_LOGIT_BIAS:
@@ -85,13 +104,12 @@ class ChatEngine:
                 f"logit_bias may have {MAX_LOGIT_BIAS} entries at most, counting any tokens "
                 "that are reserved for zip-rc; remove some"
             )
-        limit = max(request.get(limit) or 0 for limit in _LENGTH_LIMITS)
-        if self.model.window and limit >= self.model.window:
+        if self.model.window and limit_of(request) >= self.model.window:
             request = without_limit(request)
         # include_reasoning=false would take the logprobs with it. The step flow honours it.
         ours = ("n", "stream", "stream_options", "logprobs", "top_logprobs", "include_reasoning")
         body = {key: value for key, value in request.items() if key not in ours}
-        return body | {"model": self.model.id}
+        return body | {"model": self.traits.model_id}
 
     def _streaming(self, readout: Readout) -> dict[str, Any]:
         fields: dict[str, Any] = {"stream": True, "stream_options": {"include_usage": True}}
@@ -101,15 +119,16 @@ class ChatEngine:
             fields |= {"stream_interval": STREAM_INTERVAL, "return_tokens_as_token_ids": True}
         return fields
 
-    def read(self, entries: list[dict[str, Any]], readout: Readout) -> Tokens:
-        return read_logprobs(entries, readout.top_k)
+    def within_cap(self, readout: Readout) -> Readout:
+        """Confidence is taken over as many alternatives as the server will give."""
+        cap = self.traits.tolerance.most_logprobs
+        return replace(readout, top_k=cap) if cap and cap < readout.top_k else readout
 
-    def tokens_in(self, stream: ChatStream, readout: Readout, start: int = 0) -> Tokens:
-        tokens = self.read(stream.logprobs[start:], readout)
-        if stream.finish_reason:
-            tokens.finish = finish_of(stream.finish_reason, self.server.endpoint.public_url)
-        tokens.prefilled = prefilled_in(stream.usage)
-        return tokens
+    def read(self, entries: list[dict[str, Any]], readout: Readout) -> Tokens:
+        return read_logprobs(entries, self.within_cap(readout).top_k)
+
+    def cursor(self, stream: ChatStream, readout: Readout) -> TokenCursor:
+        return TokenCursor(stream, partial(self.read, readout=readout))
 
 
 class ChatPrefix:
@@ -125,23 +144,18 @@ class ChatPrefix:
         request = self._request | {"seed": extension.seed}
         readout = extension.readout or Readout(top_k=1)  # Only logprobs show the tokens.
         stream = self._replies[extension.candidate] = ChatStream()
-        reported = 0
-        async with aclosing(self._engine.stream(request, readout, stream)) as progress:
+        engine, cursor = self._engine, self._engine.cursor(stream, readout)
+        async with aclosing(engine.stream(request, readout, stream, sibling=True)) as progress:
             async for _ in progress:
-                if len(stream.logprobs) > reported and not stream.finish_reason:
-                    yield self._engine.read(stream.logprobs[reported:], readout)
-                    reported = len(stream.logprobs)
-        yield self._engine.tokens_in(stream, readout, reported)
+                if not stream.finish_reason:
+                    yield cursor.take(estimate=not engine.traits.gave_logprobs)
+        yield cursor.take_rest()
 
     async def parse(self, candidate: int, tokens: Tokens) -> Message:
         return self._replies[candidate].message
 
     async def aclose(self) -> None:
         self._replies.clear()
-
-
-def without_limit(request: ChatRequest) -> ChatRequest:
-    return {key: value for key, value in request.items() if key not in _LENGTH_LIMITS}
 
 
 def _for_llama_cpp(body: dict[str, Any]) -> dict[str, Any]:

@@ -2,13 +2,20 @@
 
 from typing import Any
 
-from agentttc.actions import Message
-from agentttc.actions.reasoning import reasoning_fields
+from agentttc.actions import Message, text_of
+from agentttc.actions.reasoning import THINK_END, reasoning_fields
 from agentttc.engines.base import ChatResponse, Finish
+from agentttc.engines.call_stream import CallStream, mend_surrogates
 from agentttc.errors import ServerUnavailableError
 
-_TEXT_FIELDS = ("content", "reasoning", "reasoning_content", "refusal")
+_TEXT_FIELDS = ("reasoning", "reasoning_content", "content", "refusal")
 _ENVELOPE = ("id", "created", "model", "system_fingerprint")
+# Servers have many words for a normal end, and few for the others.
+_BROKEN = ("abort", "aborted", "cancelled", "error", "timeout", "insufficient_system_resource")
+_FILTERED = ("content_filter", "safety", "recitation", "refusal", "sensitive")
+_AT_LIMIT = ("length", "limit", "max_", "context", "repetition")
+_NO_REASON = ("", "none", "null", "unknown")
+_MOST_TOKENS = 1 << 24
 
 
 class ChatStream:
@@ -16,30 +23,59 @@ class ChatStream:
         self.logprobs: list[dict[str, Any]] = []
         self.finish_reason: str | None = None
         self.usage: dict[str, Any] = {}
+        # The reply as the model might have written it, for when no logprobs show its tokens.
+        self.spelt: list[str] = []
         self._envelope: dict[str, Any] = {}
         self._texts: dict[str, list[str]] = {}
-        self._calls: dict[int, dict[str, Any]] = {}
+        self._calls = CallStream()
+        self._closed = False
 
     def add(self, event: dict[str, Any]) -> None:
         """Take one chunk, or one whole completion."""
-        self._envelope = self._envelope or {key: event[key] for key in _ENVELOPE if key in event}
-        self.usage = event.get("usage") or self.usage
+        if not self._envelope.get("id"):  # Azure's first chunk has an empty one.
+            self._envelope |= {key: event[key] for key in _ENVELOPE if key in event}
+        self._closed |= bool(event.get("done"))
+        if usage := event.get("usage"):
+            self.usage = _counted(usage) or self.usage
         for choice in event.get("choices") or ():
-            self.finish_reason = choice.get("finish_reason") or self.finish_reason
-            self.logprobs += (choice.get("logprobs") or {}).get("content") or ()
-            delta = choice.get("delta") or choice.get("message") or {}
-            for name in _TEXT_FIELDS:
-                if text := delta.get(name):
-                    self._texts.setdefault(name, []).append(text)
-            for position, call in enumerate(delta.get("tool_calls") or ()):
-                self._add_call(call.get("index", position), call)
+            if (reason := choice.get("finish_reason")) and str(reason).lower() not in _NO_REASON:
+                self.finish_reason = str(reason).lower()
+            logprobs = choice.get("logprobs")
+            if isinstance(logprobs, dict) and isinstance(entries := logprobs.get("content"), list):
+                self.logprobs += [entry for entry in entries if isinstance(entry, dict)]
+            if delta := choice.get("delta"):
+                self._add_delta(delta, whole=False)
+            elif (message := choice.get("message")) and self.is_empty:  # Else it is a repeat.
+                self._add_delta(message, whole=True)
+                self._closed = True
 
-    def _add_call(self, index: int, delta: dict[str, Any]) -> None:
-        call = self._calls.setdefault(index, {"id": None, "name": "", "arguments": []})
-        function = delta.get("function") or {}
-        call["id"] = delta.get("id") or call["id"]
-        call["name"] = function.get("name") or call["name"]
-        call["arguments"].append(function.get("arguments") or "")
+    def _add_delta(self, delta: Message, whole: bool) -> None:
+        for name in _TEXT_FIELDS:
+            if (text := delta.get(name)) and isinstance(text, str | list):
+                text = text if isinstance(text, str) else text_of({"content": text})
+                if name == "content" and name not in self._texts:
+                    self._end_thought()
+                self._texts.setdefault(name, []).append(text)
+                if name != "reasoning_content" or "reasoning" not in self._texts:
+                    self.spelt.append(text)
+        for piece in delta.get("tool_calls") or ():
+            if not self._calls:
+                self.spelt.append("<tool_call>")
+            self.spelt.append(self._calls.add(piece or {}, whole))
+
+    def _end_thought(self) -> None:
+        if self._texts:
+            self.spelt.append(THINK_END)
+
+    def end(self, limit: int | None, url: str) -> None:
+        """Settle how a stream that has closed ended, by what it holds. Raises if it broke off."""
+        reason = self.finish_reason or ("stop" if self._closed and not self.is_empty else None)
+        # Tool parsers close the JSON of a call that was cut off, and report a normal end.
+        at_limit = self._calls and limit and self.usage.get("completion_tokens") == limit
+        if finish_of(reason, url) == "length" or at_limit:
+            self.finish_reason = "content_filter" if reason in _FILTERED else "length"
+        else:
+            self.finish_reason = "tool_calls" if self._calls else "stop"
 
     @property
     def is_empty(self) -> bool:
@@ -47,22 +83,23 @@ class ChatStream:
 
     @property
     def message(self) -> Message:
-        texts = {name: "".join(parts) for name, parts in self._texts.items()}
-        calls = [
-            {
-                "id": call["id"],
-                "type": "function",
-                "function": {"name": call["name"], "arguments": "".join(call["arguments"])},
-            }
-            for call in self._calls.values()
-        ]
-        return tidy_message(texts | {"tool_calls": calls})
+        texts = {name: mend_surrogates("".join(parts)) for name, parts in self._texts.items()}
+        return tidy_message(texts | {"tool_calls": self._calls.calls})
 
     @property
     def response(self) -> ChatResponse:
         choice = {"index": 0, "message": self.message, "finish_reason": self.finish_reason}
         completion = {"object": "chat.completion", "choices": [choice], "usage": self.usage}
         return self._envelope | completion
+
+
+def _counted(usage: Any) -> dict[str, Any]:
+    """Without the counts that are null, or no counts."""
+    return {
+        name: value
+        for name, value in (usage.items() if isinstance(usage, dict) else ())
+        if not name.endswith("_tokens") or (isinstance(value, int) and 0 <= value < _MOST_TOKENS)
+    }
 
 
 def tidy_message(fields: dict[str, Any]) -> Message:
@@ -73,12 +110,14 @@ def tidy_message(fields: dict[str, Any]) -> Message:
 
 def finish_of(reason: str | None, url: str) -> Finish:
     """How a stream that has closed ended."""
-    if reason in (None, "abort", "error"):
+    if reason is None or reason in _BROKEN:
         raise ServerUnavailableError(f"{url} broke off its reply; see the server's log")
-    return "stop" if reason in ("stop", "tool_calls", "function_call") else "length"
+    return "length" if reason in _FILTERED or any(w in reason for w in _AT_LIMIT) else "stop"
 
 
 def prefilled_in(usage: dict[str, Any]) -> int:
     """Prompt tokens that missed the cache; 0 where the server does not say."""
-    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
-    return 0 if cached is None else int(usage["prompt_tokens"] - cached)
+    match usage:
+        case {"prompt_tokens": int(prompt), "prompt_tokens_details": {"cached_tokens": int(hits)}}:
+            return max(0, prompt - hits)
+    return 0

@@ -29,23 +29,22 @@ def logprobs_to_request(k: int) -> int:
 def read_pieces(entries: Sequence[dict[str, Any]]) -> Tokens:
     ids, pieces = [], []
     for entry in entries:
-        piece = entry["token"]
+        piece = entry.get("token") or ""
         if piece.startswith(_ID_PREFIX):
             ids.append(int(piece[len(_ID_PREFIX) :]))
             piece = bytes(entry.get("bytes") or ()).decode(errors="replace")
-        elif "id" in entry:
+        elif isinstance(entry.get("id"), int):
             ids.append(entry["id"])
         pieces.append(piece)
     return Tokens(ids, pieces)
 
 
 def read_logprobs(entries: Sequence[dict[str, Any]], k: int, from_chat: bool = True) -> Tokens:
-    no_spare = from_chat and logprobs_to_request(k) == k
     tokens = read_pieces(entries)
     confidence = tokens.signals[CONFIDENCE] = []
     for entry in entries:
-        top = [rival["logprob"] for rival in entry.get("top_logprobs") or ()]
-        if no_spare and len(top) == k and None not in top and top[0] < top[-1]:
+        top = [rival.get("logprob") for rival in entry.get("top_logprobs") or ()]
+        if from_chat and len(top) == k and None not in top and top[0] < top[-1]:
             # With no room for a spare, rank k may be missing. Rank k - 1 is the nearest to it.
             top[0] = top[-1]
         confidence.append(token_confidence(top, k))
@@ -69,6 +68,7 @@ class TopLogprobs:
 
 def no_logprobs(url: str) -> CapabilityError:
     return CapabilityError(
-        f"{url} returned no logprobs, so no candidate can be scored; use a server that "
-        "supports top_logprobs (vLLM with --max-logprobs 20, its default)"
+        f"{url} returned no logprobs, so the strategy cannot score a candidate; use the default "
+        "preset, which ranks by evidence, or a server that supports top_logprobs (vLLM with "
+        "--max-logprobs 20, its default)"
     )

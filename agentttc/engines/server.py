@@ -3,18 +3,23 @@
 This is aiohttp, not httpx: with 32 requests at once it takes a tenth of the client's CPU time.
 """
 
+import asyncio
+import itertools
 import logging
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from urllib.parse import urlsplit, urlunsplit
+from weakref import WeakKeyDictionary
 
 import aiohttp
 import orjson
 import tenacity
 
+from agentttc.engines.events import DONE, object_in, payloads_in, reason_in
+from agentttc.engines.rate_limits import LONGEST_WAIT, SiblingPause, backoff, wait_asked
 from agentttc.errors import (
     ConfigError,
     ContextWindowExceededError,
@@ -29,7 +34,12 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 TOOL_FLAGS = "--enable-auto-tool-choice --tool-call-parser <the model's parser>"
-_OVERFLOW = re.compile(r"context (length|size|window)|model length|max_model_len", re.IGNORECASE)
+_OVERFLOW = re.compile(
+    r"context[ _](length|size|window)|model length|max_model_len|(prompt|input) is too long",
+    re.IGNORECASE,
+)
+_SIBLING_RETRIES = 6
+_BACKOFF = tenacity.wait_exponential(0.5, max=30) + tenacity.wait_random(0, 0.25)
 _FIXES = {
     "tool choice": f"start vLLM with {TOOL_FLAGS}, or use TTCTextModel",
     "greater than max allowed": "raise vLLM's --max-logprobs, or lower the strategy's top_k",
@@ -71,6 +81,18 @@ class Endpoint:
         return urlunsplit(url._replace(path=full))
 
 
+@dataclass
+class SharedState:
+    """What every `Server` for one endpoint has in common."""
+
+    pause: SiblingPause = field(default_factory=SiblingPause)
+    # A `ServerTraits` for each model.
+    traits: dict[str, Any] = field(default_factory=dict)
+
+
+_shared = WeakKeyDictionary[aiohttp.ClientSession, dict[Endpoint, SharedState]]()
+
+
 class Server:
     def __init__(
         self,
@@ -91,12 +113,17 @@ class Server:
         if endpoint.api_key:
             self._headers["Authorization"] = f"Bearer {endpoint.api_key}"
 
+    @property
+    def shared(self) -> SharedState:
+        known = _shared.setdefault(self.session, {})
+        return known.get(self.endpoint) or known.setdefault(self.endpoint, SharedState())
+
     async def retrying(self, attempt: Callable[[], Awaitable[T]], retries: int | None = None) -> T:
         """Try again after a fault that may pass; never after a refusal."""
         retry = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(ServerUnavailableError),
+            retry=tenacity.retry_if_exception(_may_pass),
             stop=tenacity.stop_after_attempt(1 + min(self.retries, retries or self.retries)),
-            wait=tenacity.wait_exponential(0.5, max=30) + tenacity.wait_random(0, 0.25),
+            wait=lambda state: max(_BACKOFF(state), wait_asked(_failure_in(state))),
             before_sleep=_note_retry,
             reraise=True,
         )
@@ -115,23 +142,40 @@ class Server:
             return self._decode(await response.read())
 
     async def events(
-        self, path: str, body: Mapping[str, Any]
+        self, path: str, body: Mapping[str, Any], *, sibling: bool = False, mark_end: bool = False
     ) -> AsyncGenerator[list[dict[str, Any]], None]:
-        """Server-sent events, as many at a time as have arrived. Closing it aborts the request."""
-        async with self.request(path, body) as response:
-            if response.content_type == "application/json":  # The server chose not to stream.
-                yield [self._decode(await response.read())]
-                return
-            pending = b""
-            async for data in response.content.iter_any():
-                *lines, pending = (pending + data).split(b"\n")
+        """Server-sent events, as many at a time as have arrived. Closing it aborts the request.
+
+        A `sibling` waits out rate limits. With `mark_end`, the closing `[DONE]` is an event too.
+        """
+        async with (self._request_in_turn if sibling else self.request)(path, body) as response:
+            async for payloads in payloads_in(response.content):
                 events = [
-                    self._decode(line[5:])
-                    for line in lines
-                    if line.startswith(b"data:") and line[5:13].strip() != b"[DONE]"
+                    {"done": True} if payload == DONE else self._decode(payload)
+                    for payload in payloads
+                    if mark_end or payload != DONE
                 ]
                 if events:
                     yield events
+
+    @asynccontextmanager
+    async def _request_in_turn(
+        self, path: str, body: Mapping[str, Any]
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        pause = self.shared.pause
+        async with AsyncExitStack() as stack:
+            for attempt in itertools.count():
+                await pause.wait()
+                try:
+                    response = await stack.enter_async_context(self.request(path, body))
+                    break
+                except ServerUnavailableError as error:
+                    pause.start(error)
+                    limited = error.status == 429 or error.retry_after
+                    if not (limited and self.retries and attempt < _SIBLING_RETRIES):
+                        raise
+                    await asyncio.sleep(0 if wait_asked(error) else backoff(attempt))
+            yield response
 
     @asynccontextmanager
     async def request(
@@ -164,11 +208,7 @@ class Server:
             ) from None
 
     def _decode(self, data: bytes) -> Any:
-        try:
-            payload = orjson.loads(data)
-        except orjson.JSONDecodeError:
-            payload = None
-        if not isinstance(payload, dict):
+        if (payload := object_in(data)) is None:
             raise EngineError(
                 f"{self.endpoint.public_url} did not answer in JSON; "
                 "base_url must be an OpenAI-compatible API, usually ending in /v1"
@@ -181,7 +221,10 @@ class Server:
     def _error(self, status: int, body: bytes) -> EngineError:
         reason = self._scrub(reason_in(body))[:500]
         said = f"{self.endpoint.public_url} answered {status}: {reason}"
-        if status in (408, 429) or (status >= 500 and status != 501):
+        if status == 429:
+            fix = "raise its rate limit, or lower ttc.n or ttc.limits.in_flight"
+            return ServerUnavailableError(f"{said}; {fix}", status, body)
+        if status == 408 or (status >= 500 and status != 501):
             return ServerUnavailableError(f"{said}; see the server's log", status, body)
         if _OVERFLOW.search(reason):
             fix = "shorten the history, or raise vLLM's --max-model-len"
@@ -202,15 +245,15 @@ def _encode(body: Mapping[str, Any]) -> bytes:
         raise InputError(f"the request cannot be sent as JSON: {error}") from None
 
 
-def reason_in(body: bytes) -> str:
-    try:
-        reason = str(orjson.loads(body)["error"]["message"])
-    except (ValueError, KeyError, TypeError):
-        reason = body.decode(errors="replace")
-    return " ".join(reason.split())
+def _may_pass(error: BaseException) -> bool:
+    return isinstance(error, ServerUnavailableError) and wait_asked(error) <= LONGEST_WAIT
+
+
+def _failure_in(state: tenacity.RetryCallState) -> BaseException | None:
+    return state.outcome.exception() if state.outcome else None
 
 
 def _note_retry(state: tenacity.RetryCallState) -> None:
     # One blip is routine. From the third failure on, the user is waiting and should know why.
     level = logging.WARNING if state.attempt_number > 2 else logging.INFO
-    logger.log(level, "retrying: %s", state.outcome and state.outcome.exception())
+    logger.log(level, "retrying: %s", _failure_in(state))

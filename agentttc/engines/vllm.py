@@ -22,9 +22,10 @@ from agentttc.engines.base import (
     Tokens,
 )
 from agentttc.engines.cache_layout import CacheLayout
-from agentttc.engines.chat import ChatEngine, without_limit
+from agentttc.engines.chat import ChatEngine
 from agentttc.engines.chat_stream import finish_of, prefilled_in, tidy_message
 from agentttc.engines.models import ServedModel
+from agentttc.engines.negotiation import without_limit
 from agentttc.engines.probing import Reader, ServedProbes
 from agentttc.engines.routes import DERENDER, GENERATE, RENDER
 from agentttc.engines.server import Server
@@ -147,9 +148,10 @@ class VllmPrefix:
         last = Tokens()
         ending: dict[str, Any] = {}
         probes, masked = self._engine.probes, bool(self._sampling.get("structured_outputs"))
-        reader = probes.reader(extension.readout, masked) if extension.readout else None
+        readout = extension.readout and self._engine.within_cap(extension.readout)
+        reader = probes.reader(readout, masked) if readout else None
         body = self._generate_body(extension, reader, halt_at, halt_ids)
-        async with aclosing(server.events(GENERATE, body)) as batches:
+        async with aclosing(server.events(GENERATE, body, sibling=True)) as batches:
             async for events in batches:
                 for event in events:
                     last.prefilled = prefilled_in(event.get("usage") or {})

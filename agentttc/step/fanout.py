@@ -20,6 +20,7 @@ from agentttc.evidence.score import finalists_of
 from agentttc.findings import EvidenceReport
 from agentttc.log.records import MoveRecord
 from agentttc.pool import Candidate, Pool, scope_for
+from agentttc.step.fitting import check_can_rank
 from agentttc.step.replicas import Replica
 from agentttc.step.rules import WinnerRules
 from agentttc.step.search import Cut, Observer, Search, append
@@ -106,6 +107,7 @@ class Fanout:
 
     async def finish(self, draft: Draft, actions: list[Action], seconds: float) -> None:
         """Choose the winner, given the critical draft and the time that it took."""
+        check_can_rank(self._replica.engine, self._config, has_evidence=bool(self._kinds))
         first, boundary = self._first_candidate(draft)
         first.message, first.actions = draft.message, actions
         self._rules.check_draft(first)

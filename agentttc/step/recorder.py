@@ -25,6 +25,7 @@ from agentttc.log.records import (
 from agentttc.pool import Candidate
 from agentttc.secrets import redact
 from agentttc.step.fanout import FanoutResult
+from agentttc.step.fitting import NothingToRankByError
 from agentttc.strategies.scored import OUTRANKED
 from agentttc.trigger import Verdict
 
@@ -70,6 +71,8 @@ class Recorder:
         """Once there is a draft, a fault of ours is recorded, and the agent gets the draft."""
         try:
             yield
+        except NothingToRankByError:
+            raise
         except Exception as error:
             self._failure = describe(error)
             logger.warning("the step failed, so the draft stands: %s", self._failure)

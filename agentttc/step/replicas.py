@@ -18,7 +18,7 @@ from agentttc.engines.models import ServedModel, find_model
 from agentttc.engines.ranks import find_ranks
 from agentttc.engines.server import Endpoint, Server
 from agentttc.engines.vllm import VllmEngine
-from agentttc.errors import CapabilityError, RequestRejectedError
+from agentttc.errors import CapabilityError, EngineError, ServerUnavailableError
 from agentttc.step.placement import EpisodePlacer
 from agentttc.step.slots import SlotQueue, Slots
 
@@ -164,7 +164,10 @@ async def _best_engine(engine: VllmEngine, config: TTCConfig) -> Engine:
         try:
             await engine.check_token_api()
             return engine
-        except (RequestRejectedError, KeyError, IndexError) as error:
+        except (EngineError, KeyError, IndexError) as error:
+            # A gateway may answer a path that it does not know with anything at all.
+            if engine.model.on_vllm and isinstance(error, ServerUnavailableError):
+                raise
             absent = f"{engine.server.endpoint.public_url} has no token API"
             if config.engine == "vllm":
                 raise CapabilityError(f"{absent}; {TOKEN_API_FIX}, or set engine: chat") from error

@@ -19,6 +19,7 @@ from agentttc.log.records import StepRecord
 from agentttc.log.writer import MemoryLog, SelectionLog, log_at
 from agentttc.pool import Candidate
 from agentttc.step.fanout import Fanout
+from agentttc.step.fitting import config_for
 from agentttc.step.recorder import Recorder
 from agentttc.step.replicas import Replica, connect, place
 from agentttc.step.search import Observer
@@ -76,8 +77,9 @@ class Selector:
 
         With a `workspace`, evidence can try the edits out.
         """
-        config, episode = self.config, episode or uuid.uuid4().hex
+        episode = episode or uuid.uuid4().hex
         replica = await self.replica_for(episode)
+        config = config_for(replica.engine, self.config)
         sent = _without_reserved_tokens(request, self._readout)
         history = History(sent["messages"], format)
         workspace = config.sandbox.within(workspace or Workspace())

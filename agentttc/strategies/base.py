@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
@@ -39,6 +39,9 @@ class Plan:
 class Strategy(Part, ABC):
     top_k: TopK = 5
     """How many of a token's likeliest alternatives its confidence is taken over."""
+
+    # False if it can rank the replies of a server that gives no logprobs.
+    reads_signals: ClassVar[bool] = True
 
     @property
     def readout(self) -> Readout:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
-from typing import Literal, TypeVar
+from typing import ClassVar, Literal, TypeVar
 
 from agentttc.pool import Candidate, Pool
 from agentttc.strategies.base import Plan, Strategy, best_first, finish_all
@@ -12,6 +12,8 @@ Answer = TypeVar("Answer", bound=Hashable)
 
 class Vote(Strategy):
     name: Literal["vote"] = "vote"
+
+    reads_signals: ClassVar = False
 
     def search(self, pool: Pool) -> Iterator[Plan]:
         while True:

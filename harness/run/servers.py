@@ -41,14 +41,12 @@ def describe_server(setup: Setup, url: str) -> ServerRecord:
 async def _describe(endpoint: Endpoint, name: str) -> ServerRecord:
     server = server_at(endpoint, _QUICK)
     model = await find_model(server, name)
-    # `root` names the weights, which can change behind one served name.
-    roots = {each["id"]: each.get("root") for each in (await server.json("models"))["data"]}
     version = None
     with suppress(EngineError):  # Not every server has one.
         version = (await server.json("/version")).get("version")
     return ServerRecord(
         url=endpoint.public_url,
         version=version,
-        model=roots.get(model.id) or model.id,
+        model=model.root or model.id,
         window=model.window,
     )

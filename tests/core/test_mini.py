@@ -265,7 +265,6 @@ def test_retries_are_bounded_and_the_failure_is_logged(scripted, tmp_path):
             "--enable-auto-tool-choice",
         ),
         (Failure(400, "maximum context length is 8"), "ContextWindowExceededError", "--max-model"),
-        (Reply(command="ls", logprobs=False), "CapabilityError", "--max-logprobs"),
     ],
 )
 def test_a_permanent_fault_is_one_error_with_its_fix(scripted, answer, error, fix):
