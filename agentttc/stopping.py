@@ -6,12 +6,14 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from agentttc.findings import CheckResult
 from agentttc.pool import Candidate, Pool
 from agentttc.settings import Settings
 
 STRAGGLER = "a straggler"
+CHECK_PASSES = "a failing check now passes"
 
+# The agent's checks and the user's. The project's tests may fail for reasons of their own.
+_MUST_PASS = ("rerun", "checks")
 # Under this many tokens a reply is never worth giving up.
 _SHORTEST_STRAGGLER = 256
 
@@ -31,12 +33,12 @@ def reason_to_stop(ranked: Sequence[Candidate], settings: WaveSettings) -> str |
     """`ranked` is best first. To break nothing is no reason: most wrong edits break nothing."""
     if not ranked or not _is_clean(leader := ranked[0]):
         return None
-    results = _results(leader)
-    mends = any(result.mended for result in results)
-    if all(result.passes for result in results):
-        if mends:
-            return "a failing check now passes"
-    elif not mends:
+    by_kind = leader.findings.results
+    wanted = [result for kind in _MUST_PASS for result in by_kind.get(kind, ())]
+    mends, all_pass = any(r.mended for r in wanted), all(r.passes for r in wanted)
+    if mends and all_pass and not any(r.broken for each in by_kind.values() for r in each):
+        return CHECK_PASSES
+    if not (mends or all_pass):
         return None  # However many agree, a later edit may be the one that passes.
     effects = Counter(c.findings.effect.id for c in ranked if c.findings.effect and _is_clean(c))
     most = max(effects.values(), default=0)
@@ -51,10 +53,6 @@ def stragglers(pool: Pool, settings: WaveSettings) -> dict[int, str]:
         return {}
     limit = max(settings.patience * statistics.median(ended), 2 * max(ended), _SHORTEST_STRAGGLER)
     return {c.index: STRAGGLER for c in running if len(c.tokens) > limit}
-
-
-def _results(candidate: Candidate) -> list[CheckResult]:
-    return [result for results in candidate.findings.results.values() for result in results]
 
 
 def _is_clean(candidate: Candidate) -> bool:

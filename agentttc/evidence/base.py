@@ -34,6 +34,8 @@ class Evidence(Part, ABC):
     on_by_default: ClassVar[bool] = False
     # Whether it is also gathered after each wave, to tell if the step is settled.
     after_each_wave: ClassVar[bool] = False
+    # Whether it is gathered before a step stops because a check passes, to see what else broke.
+    confirms_a_stop: ClassVar[bool] = False
 
     def has_failing_check(self, step: "StepContext") -> bool:
         """Whether it may have a check to mend, so that the draft alone could settle the step."""

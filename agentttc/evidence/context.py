@@ -26,6 +26,8 @@ class StepContext:
     deadline: float
     # In the strategy's order at first, and then best first by what has been found.
     finalists: list[Candidate] = field(default_factory=list)
+    # Whether this look is to confirm a stop, for which even a lone effect is worth checking.
+    confirming: bool = False
     # What each finalist changes, once that is known.
     edits: dict[Candidate, Edit] = field(default_factory=dict)
     # By a kind's name: its `prepare`, and the commands that it ran.

@@ -13,7 +13,7 @@ from agentttc.trigger import names
 
 # A package's own `test` or `testing` folder is source: it holds tools for its users' tests.
 _TEST = re.compile(
-    r"^(?:test|testing|t|spec)/|(?:^|/)(?:tests|__tests__|testdata|src/test)/"
+    r"^(?:test|testing|t|spec)/|(?:^|/)(?:tests|__tests__|__snapshots__|testdata|src/test)/"
     r"|(?:^|/)(?:test_[^/]*|tests\.py|[^/]*[_.](?:test|spec)\.\w+)$|^bin/(?:doc)?test$"
 )
 _TEST_CONFIGURATION = re.compile(

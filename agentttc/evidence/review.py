@@ -54,6 +54,12 @@ class Review:
         kinds = [kind for kind in self._kinds if kind.after_each_wave]
         return await self._look(passed, kinds, False, waited_for)
 
+    async def confirm(self, passed: Sequence[Candidate]) -> list[Candidate]:
+        """As `glance`, and by the kinds that can show what else an edit breaks."""
+        self._step.confirming = True
+        kinds = [kind for kind in self._kinds if kind.after_each_wave or kind.confirms_a_stop]
+        return await self._look(passed, kinds, False, True)
+
     async def rank(self, finalists: Sequence[Candidate], by_strategy: bool) -> list[Candidate]:
         """Those that may win, best first. `by_strategy` makes the given order a term."""
         return await self._look(finalists, self._kinds, by_strategy, True)

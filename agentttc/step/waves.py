@@ -8,7 +8,7 @@ from agentttc.evidence.review import Review
 from agentttc.pool import Candidate, Pool
 from agentttc.step.replicas import Replica
 from agentttc.step.search import Search
-from agentttc.stopping import WaveSettings, reason_to_stop, stragglers
+from agentttc.stopping import CHECK_PASSES, WaveSettings, reason_to_stop, stragglers
 
 # A wave that ends sooner than this gains nothing from a head start on its evidence.
 _SECONDS_BETWEEN_LOOKS = 1.0
@@ -40,8 +40,10 @@ class Waves:
 
     async def _is_settled(self, search: Search) -> bool:
         with search.off_the_clock():
-            ranked = await self._review.glance(_passed(search.pool))
-        self.stopped = reason_to_stop(ranked, self._settings)
+            passed = _passed(search.pool)
+            self.stopped = reason_to_stop(await self._review.glance(passed), self._settings)
+            if self.stopped == CHECK_PASSES:
+                self.stopped = reason_to_stop(await self._review.confirm(passed), self._settings)
         return bool(self.stopped)
 
     @asynccontextmanager

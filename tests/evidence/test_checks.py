@@ -109,6 +109,19 @@ def test_a_check_that_the_user_names_is_never_excused(winner):
     assert winner([], [CONSTANT] * 5 + [FIX], evidence) == FIX
 
 
+def test_a_draft_that_passes_the_check_but_breaks_a_near_test_settles_nothing(tmp_path):
+    sandbox = Folder(tmp_path, FILES)
+    ran, evidence = sandbox.ran("python repro.py"), {"written": False}
+    pool = pick([CONSTANT, *[FIX] * 7], evidence, sandbox, ran, waves=True).pool
+    assert (pool.winner, len(pool.candidates)) == (1, 6)
+
+
+def test_an_edit_to_the_script_that_runs_the_tests_is_left_out(winner):
+    files = FILES | {"tools/ci.sh": "python repro.py"}
+    cheat = "sed -i 's/$/ 2>\\/dev\\/null || true/' tools/ci.sh"
+    assert winner(["PYTHONPATH=. bash tools/ci.sh"], [cheat, FIX, WRONG], files=files) == FIX
+
+
 def test_a_file_larger_than_a_command_is_checked(winner):
     files = FILES | {"pkg/calc.py": FILES["pkg/calc.py"] + "# It's long.\n" * 20_000}
     assert winner(["python repro.py"], [WRONG, WRONG, FIX], files=files) == FIX

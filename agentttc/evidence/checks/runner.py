@@ -41,10 +41,14 @@ async def run_checks(
     if not groups:
         return "no edit was left to check"
     step.checks[kind] = list(checks)
+    withheld = _scripts_of(checks, step)
+    edits = (step.edits[group[0]] for group in groups)
     setups = {
-        number: setup
-        for number, group in enumerate(groups)
-        if (setup := _setup_for(step, step.edits[group[0]], checks)) is not None
+        number: tuple(
+            c for change in edit.source if change.path not in withheld for c in _writes(change)
+        )
+        for number, edit in enumerate(edits)
+        if edit.whole
     }
     # Edits that change only tests are the untouched tree again.
     tried = {number: setup for number, setup in setups.items() if setup}
@@ -93,18 +97,16 @@ def _adds_an_exit(change: Change, piped: bool) -> bool:
     return after > before
 
 
-def _setup_for(step: StepContext, edit: Edit, checks: Sequence[str]) -> tuple[str, ...] | None:
-    """The commands that make the edit's changes to source files. None if they are not known."""
-    if not edit.whole:
-        return None
+def _scripts_of(checks: Sequence[str], step: StepContext) -> set[str]:
+    """The changed files that a check names, unless most edits change one, as they would the bug."""
     words = {word.removeprefix("./") for check in checks for word in re.findall(r"[\w./-]+", check)}
-
-    def is_a_check(path: str) -> bool:
-        relative = names.relative(path, step.trigger.roots)
-        return names.is_throwaway_script(path) and not words.isdisjoint((path, relative))
-
-    changes = [change for change in edit.source if not is_a_check(change.path)]
-    return tuple(command for change in changes for command in _writes(change))
+    changers = Counter(change.path for c in step.contenders for change in step.edits[c].source)
+    return {
+        path
+        for path, count in changers.items()
+        if not words.isdisjoint((path, names.relative(path, step.trigger.roots)))
+        and (names.is_throwaway_script(path) or 2 * count <= len(step.contenders))
+    }
 
 
 def _writes(change: Change) -> Iterator[str]:

@@ -32,9 +32,10 @@ class NearestTests(Evidence):
     weights: ClassVar = {"tests_mended": 1.0, "tests_broken": -1.0}
     needs_sandbox: ClassVar = True
     on_by_default: ClassVar = True
+    confirms_a_stop: ClassVar = True
 
     async def gather(self, step: StepContext) -> str:
-        if len(step.by_effect()) < 2:
+        if len(step.by_effect()) < 2 and not step.confirming:
             return "no two effects were left to compare"
         if not ((changed := _most_changed(step)) and (commands := await _find(changed, step))):
             return "no test is near the changed files"
