@@ -70,7 +70,11 @@ class Client:
             raise InputError(f"a step returns one chosen reply, so it cannot take {reason}")
         format = self._actions or (ToolCalls(tools) if tools else TextActions())
         step = await self._selector.step(
-            request, format, episode=episode or self.episode, workspace=self._workspace
+            request,
+            format,
+            episode=episode or self.episode,
+            workspace=self._workspace,
+            unstreamed=True,
         )
         return Reply(step.response, step.record)
 

@@ -76,6 +76,10 @@ class TTCConfig(Settings):
     """For siblings of a request at temperature 0, which would otherwise all be equal."""
     early_start: bool = True
     """Start the siblings as soon as the streaming draft is known to be an edit."""
+    stream: bool | Literal["auto"] = "auto"
+    """Whether replies are streamed from the server. False suits one whose streaming parser is
+    faulty. With `auto`, the draft is not streamed for `Client`, or a proxy's client that does not
+    stream; it then gives no early start."""
     limits: StepLimits = StepLimits()
     """What one step may take from the server."""
     engine: Literal["auto", "vllm", "chat", "local"] = "auto"

@@ -13,7 +13,7 @@ from agentttc.settings import is_import_path, named
 from agentttc.strategies import STRATEGIES
 from agentttc.trigger import TRIGGERS
 
-_PLAIN = ("n", "scope", "filter", "temperature", "early_start", "waves")
+_PLAIN = ("n", "scope", "filter", "temperature", "early_start", "stream", "waves")
 _SEAMS: dict[str, Seam[Any]] = {"strategy": STRATEGIES, "trigger": TRIGGERS}
 _LIMITS = ("deadline", "stall", "tokens")
 _EVIDENCE = ("static", "weights", "finalists", "timeout", "deadline")

@@ -8,10 +8,11 @@ from agentttc.adapters.proxy.episodes import Episodes
 from agentttc.adapters.proxy.metrics import Metrics
 from agentttc.adapters.proxy.settings import ProxySettings
 from agentttc.adapters.proxy.upstream import CHAT, Upstream
+from agentttc.adapters.proxy.winners import WinnerMemory
 from agentttc.engines.base import ChatRequest, ChatResponse
 from agentttc.errors import ModelNotFoundError
 from agentttc.log.records import StepRecord
-from agentttc.step.preview import Show, texts_in
+from agentttc.step.preview import Preview, Show
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class StepRunner:
         self._text_format = settings.text_format
         self._metrics = metrics
         self._episodes = Episodes()
+        self._winners = WinnerMemory()
 
     async def run(
         self, request: ChatRequest, caller: Caller, show: Show | None = None
@@ -39,20 +41,24 @@ class StepRunner:
         selector = self._upstream.selector(request["model"], caller.key, caller.overrides)
         episode = caller.episode or self._episodes.continued_by(messages)
         format = ToolCalls(tools) if tools else self._text_format
+        request = request | {"messages": self._winners.restored(caller.key, messages)}
+        preview = show and Preview(format, show, request.get("include_reasoning") is not False)
         try:
-            step = await selector.step(request, format, episode=episode)
+            step = await selector.step(
+                request, format, episode=episode, preview=preview, unstreamed=not show
+            )
         except ModelNotFoundError:
             # We saw that in its list of models. Let the upstream say so in its own words.
             hello = {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
             await self._upstream.server(caller.key).json(CHAT, hello | {"model": request["model"]})
             raise
-        message = step.response["choices"][0]["message"]
-        for field, text in texts_in(message).items():
-            if show and text:
-                show(step.response, field, text)
-        if not caller.episode:
-            self._episodes.remember(episode, messages, message)
         self._metrics.count(step.record)
+        message = shown = step.response["choices"][0]["message"]
+        if preview:
+            shown = preview.finish(step.response)
+            self._winners.remember(caller.key, shown, message)
+        if not caller.episode:
+            self._episodes.remember(episode, messages, shown)
         return step.response | {"ttc": _summary(step.record)}
 
 

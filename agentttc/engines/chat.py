@@ -65,7 +65,7 @@ class ChatEngine:
         self, request: ChatRequest, readout: Readout, into: ChatStream, sibling: bool = False
     ) -> AsyncGenerator[None, None]:
         """Fill `into` with one reply, yielding whenever it has grown."""
-        body = self.body(request) | self._streaming(readout)
+        body = self.body(request) | self._streaming(request, readout)
         if self.model.on_llama_cpp:
             body = _for_llama_cpp(body)
         negotiation = Negotiation(self.server, self.model, self.traits, body)
@@ -111,12 +111,16 @@ class ChatEngine:
         body = {key: value for key, value in request.items() if key not in ours}
         return body | {"model": self.traits.model_id}
 
-    def _streaming(self, readout: Readout) -> dict[str, Any]:
-        fields: dict[str, Any] = {"stream": True, "stream_options": {"include_usage": True}}
+    def _streaming(self, request: ChatRequest, readout: Readout) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        if streamed := request.get("stream") is not False:
+            fields |= {"stream": True, "stream_options": {"include_usage": True}}
+        if streamed and self.model.on_vllm:
+            fields["stream_interval"] = request.get("stream_interval") or STREAM_INTERVAL
         fields |= {"logprobs": True, "top_logprobs": logprobs_to_request(readout.top_k)}
         if self.model.on_vllm:
             # Unlike return_token_ids, this does not send the prompt's ids back too.
-            fields |= {"stream_interval": STREAM_INTERVAL, "return_tokens_as_token_ids": True}
+            fields["return_tokens_as_token_ids"] = True
         return fields
 
     def within_cap(self, readout: Readout) -> Readout:

@@ -20,6 +20,7 @@ from agentttc.log.writer import MemoryLog, SelectionLog, log_at
 from agentttc.pool import Candidate
 from agentttc.step.fanout import Fanout
 from agentttc.step.fitting import config_for
+from agentttc.step.preview import Preview
 from agentttc.step.recorder import Recorder
 from agentttc.step.replicas import Replica, connect, place
 from agentttc.step.search import Observer
@@ -72,29 +73,34 @@ class Selector:
         episode: str | None = None,
         workspace: Workspace | None = None,
         observer: Observer | None = None,
+        preview: Preview | None = None,
+        unstreamed: bool = False,
     ) -> Step:
         """Steps of one `episode` stay on one prefix cache, and are grouped in the log.
 
-        With a `workspace`, evidence can try the edits out.
+        With a `workspace`, evidence can try the edits out. A `preview` follows the draft. An
+        `unstreamed` draft is the very reply that a caller who does not stream would have got.
         """
         episode = episode or uuid.uuid4().hex
         replica = await self.replica_for(episode)
         config = config_for(replica.engine, self.config)
         sent = _without_reserved_tokens(request, self._readout)
+        sent = sent | {"stream": config.stream is not False}
         history = History(sent["messages"], format)
         workspace = config.sandbox.within(workspace or Workspace())
         seat = partial(self._advisor_seat, replica, episode)
         fanout = Fanout(replica, sent, history, self._trigger, config, workspace, seat, observer)
         recorder = Recorder(episode, self.model, replica.engine.name, request, config)
         try:
-            watch = fanout.watch if config.early_start and config.n > 1 else None
-            draft = await replica.engine.draft(sent, self._readout, watch)
+            draft = await self._draft(replica.engine, sent, fanout, preview, unstreamed)
             recorder.drafted(draft)
             with recorder.keeping_the_draft():
                 actions = format.parse(draft.message)
                 recorder.parsed = bool(actions)
                 recorder.verdict = self._trigger.assess(actions, history) if actions else _NO_ACTION
                 if recorder.verdict.critical and config.n > 1:
+                    if preview and config.stream:  # Its last words need not wait for the search.
+                        preview.watch(draft)
                     await fanout.finish(draft, actions, recorder.draft_seconds)
         except BaseException as error:
             recorder.error = error
@@ -112,6 +118,31 @@ class Selector:
         if isinstance(replica.engine, Probing):
             await replica.engine.prepare(self._readout)
         return replica
+
+    async def _draft(
+        self,
+        engine: Engine,
+        request: ChatRequest,
+        fanout: Fanout,
+        preview: Preview | None,
+        unstreamed: bool,
+    ) -> Draft:
+        config = self.config
+        starts_early = config.early_start and config.n > 1
+
+        def watch(draft: Draft) -> None:
+            if preview:
+                preview.watch(draft)
+            if starts_early:
+                fanout.watch(draft)
+
+        if preview:
+            request = {"stream_interval": 1} | request
+        elif unstreamed and config.stream == "auto":
+            request = request | {"stream": False}
+        return await engine.draft(
+            request, self._readout, watch if preview or starts_early else None
+        )
 
     @asynccontextmanager
     async def _advisor_seat(self, replica: Replica, episode: str) -> AsyncIterator[Engine]:

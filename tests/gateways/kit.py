@@ -24,7 +24,9 @@ def steps(server, count, tools=BASH, model=MODEL, ttc=None, messages=TASK, actio
     """In an event loop of their own, so that nothing is known of the server."""
 
     async def run():
-        client = Client(model, server.url, {"log": None} | (ttc or {}), actions=actions)
+        client = Client(
+            model, server.url, {"log": None, "stream": True} | (ttc or {}), actions=actions
+        )
         return [await client.achat(messages, tools, **fields) for _ in range(count)]
 
     return asyncio.run(run())

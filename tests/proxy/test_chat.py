@@ -74,7 +74,7 @@ def test_usage_is_the_winners_and_the_whole_cost_comes_beside_it(proxy, upstream
     assert (reply.ttc["record"], reply.ttc["candidates"]) == (record.id, 4)
 
 
-def test_a_stream_holds_only_the_winner(upstream, client):
+def test_a_stream_holds_the_drafts_words_and_the_winners_call(upstream, client):
     upstream.answer = edits(content="Fixing.")
 
     with client.chat.completions.stream(**ASK, stream_options={"include_usage": True}) as stream:
@@ -84,24 +84,24 @@ def test_a_stream_holds_only_the_winner(upstream, client):
     assert [json.loads(call.function.arguments) for call in message.tool_calls] == [
         {"command": BEST}
     ]
-    assert (message.content, message.reasoning[:7]) == ("Fixing.", "Idea 2:")
+    assert (message.content, message.reasoning[:7]) == ("Fixing.", "Idea 0:")
     assert reply.usage.prompt_tokens == 100
 
 
 def test_a_slow_stream_is_kept_alive_and_then_answered(proxy, upstream):
-    upstream.answer = lambda body: Reply(content="Done.", delay=2.3)
+    upstream.answer = lambda body: Reply(content="Done", delay=1.2)
 
-    first, *waits, text, last, done = post(proxy, stream=True).text.strip().split("\n\n")
+    first, text, *waits, last, done = post(proxy, stream=True).text.strip().split("\n\n")
 
     assert set(waits) == {": keep-alive"} and len(waits) >= 2
     assert json.loads(first[5:])["choices"][0]["delta"]["role"] == "assistant"
-    assert json.loads(text[5:])["choices"][0]["delta"] == {"content": "Done."}
+    assert json.loads(text[5:])["choices"][0]["delta"] == {"content": "Done"}
     assert json.loads(last[5:])["ttc"]["record"] == proxy.records()[0].id
     assert done == "data: [DONE]"
 
 
-def test_a_failure_after_the_first_keep_alive_is_an_error_event(upstream, client):
-    upstream.answer = lambda body: Reply(content="Done.", delay=1.3, finish="abort")
+def test_a_failure_after_the_first_event_is_an_error_event(upstream, client):
+    upstream.answer = lambda body: Reply(content="Done.", delay=0.01, finish="abort")
     stream = client.chat.completions.create(**ASK, stream=True)
     with pytest.raises(openai.APIError, match="broke off its reply"):
         list(stream)

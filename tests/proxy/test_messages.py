@@ -138,7 +138,7 @@ def test_the_upstreams_errors_take_anthropics_shape(upstream, ask, failure, kind
 
 
 def test_a_stream_that_breaks_ends_in_an_error_event(upstream, client):
-    upstream.answer = lambda body: Reply(content="Done.", delay=1.1, finish="abort")
+    upstream.answer = lambda body: Reply(content="Done.", delay=0.01, finish="abort")
     with pytest.raises(anthropic.APIError, match="broke off its reply"):
         list(client.messages.create(**ASK, stream=True))
 

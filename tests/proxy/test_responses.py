@@ -151,7 +151,7 @@ def test_a_reply_that_is_cut_off_is_incomplete(upstream, client):
 
 
 def test_a_stream_that_breaks_ends_as_a_failed_response(upstream, client):
-    upstream.answer = lambda body: Reply(content="Done.", delay=1.1, finish="abort")
+    upstream.answer = lambda body: Reply(content="Done.", delay=0.01, finish="abort")
     *_, last = client.responses.create(**ASK, stream=True)
     assert (last.type, last.response.error.code) == ("response.failed", "server_error")
 
