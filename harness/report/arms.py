@@ -44,7 +44,10 @@ class Arm:
 
     @cached_property
     def wall_clock(self) -> dict[tuple[str, int], float]:
-        """Each block's duration, shared among its episodes by how long they took."""
+        """Each block's duration, shared among its episodes by how long they took.
+
+        An episode that failed takes its share, but is left out: it stopped at no natural end.
+        """
         durations: dict[int | None, float] = {block.number: block.seconds for block in self.blocks}
         timed = [(e, e.seconds.whole) for e in self.episodes if e.seconds and e.seconds.whole]
         busy = defaultdict[int | None, float](float)
@@ -53,6 +56,7 @@ class Arm:
         return {
             (e.task, e.repeat): durations.get(e.block, self.stock_seconds) * seconds / busy[e.block]
             for e, seconds in timed
+            if not e.failure
         }
 
 

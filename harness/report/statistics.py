@@ -12,7 +12,7 @@ _Z_INTERVAL = 1.959964  # 95 %, two-sided.
 _Z_POWER = 0.841621  # 80 %.
 _DRAWS = 10_000
 # A sign test needs six flips one way, and a mean of 7.9 flips gives six 80 % of the time.
-_FLIPS_NEEDED = 7.9
+_FEWEST_TASKS, _FLIPS_NEEDED = 6, 7.9
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def p_value(differences: Floats) -> float:
 def detectable_difference(differences: Floats, repeats: float) -> float | None:
     """The smallest true difference that a run like this one finds four times in five."""
     size = len(differences)
-    if size < _FLIPS_NEEDED:
+    if size < _FEWEST_TASKS:
         return None
     from_spread = (_Z_INTERVAL + _Z_POWER) * float(differences.std(ddof=1)) / math.sqrt(size)
     return min(1.0, max(from_spread, _FLIPS_NEEDED / (size * repeats)))

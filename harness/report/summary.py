@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -97,11 +97,15 @@ def compare(arm: Arm, baseline: Arm, comparisons: int) -> ArmComparison | None:
     repeats = float(np.mean([min(arm.repeats[t], baseline.repeats[t]) for t in tasks]))
     difference = statistics.paired_difference(changes)
     p_value = min(1.0, statistics.p_value(changes) * comparisons)
+    if p_value >= 0.05:  # Over a few flips the bootstrap is too narrow, and the test is exact.
+        difference = replace(
+            difference, low=min(difference.low, 0.0), high=max(difference.high, 0.0)
+        )
 
     finding: Finding = "better" if difference.value > 0 else "worse"
     if arm.unfinished or baseline.unfinished:
         finding = "incomplete"
-    elif p_value >= 0.05 or difference.low <= 0 <= difference.high:
+    elif difference.low <= 0 <= difference.high:
         finding = "noise"
 
     def flips(sign: int) -> list[Flip]:

@@ -83,6 +83,24 @@ def test_a_clean_sweep_of_three_tasks_proves_nothing(tmp_path):
     assert (found["finding"], found["detectable_difference"]) == ("noise", None)
 
 
+@pytest.mark.parametrize(("gained", "tasks"), [(4, 50), (5, 5), (6, 6), (7, 7), (8, 50)])
+def test_the_interval_the_test_and_the_power_tell_one_story(tmp_path, gained, tasks):
+    run = simulate_run(tmp_path, {"a": lambda *_: False, "b": lambda t, _: t < gained}, tasks)
+    (found,) = invoke_json("report", run)["comparisons"]
+    assert (found["finding"] == "better") == (found["difference"]["low"] > 0) == (gained >= 6)
+    assert (found["detectable_difference"] is None) == (tasks < 6)
+
+
+def test_a_failed_episode_does_not_enter_the_wall_clock_ratio(tmp_path):
+    run = simulate_run(tmp_path, flipping(0, 0), tasks=2)
+    path = run / "arms/best/0/simulated__task-0/episode.json"
+    episode = json.loads(path.read_text()) | {"failure": "lost", "verdict": None}
+    episode["seconds"]["whole"] = 50
+    path.write_text(json.dumps(episode))
+    # The finished episode has three quarters of a 30 s block, and the baseline's half of 20 s.
+    assert invoke_json("report", run)["comparisons"][0]["wall_clock_ratio"] == pytest.approx(2.25)
+
+
 @pytest.mark.parametrize(
     ("activity", "warning"),
     [
