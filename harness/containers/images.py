@@ -96,7 +96,9 @@ def ensure_image(name: str, mirror: str = "") -> Image:
         raise ImageError(
             f"Cannot pull {source}: {cause}. Check the name, `docker login` and --mirror."
         ) from None
-    return ensure_image(name).model_copy(update={"pulled": True})
+    if not (image := find_image(name)):
+        raise ImageError(f"The pull of {source} ended without the image. See Docker's own log.")
+    return image.model_copy(update={"pulled": True})
 
 
 def remove_image(name: str, mirror: str = "") -> None:

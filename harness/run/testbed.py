@@ -36,6 +36,10 @@ if [ -n "$later" ]; then
   git reflog expire --expire=now --all && git gc --quiet --prune=now && echo {pruned}
 fi
 """
+# mini takes a submission only from the first line of an output.
+_SILENCE = """\
+cp "$BASH_ENV" "$BASH_ENV.loud" && printf '. %q >/dev/null 2>&1\\n' "$BASH_ENV.loud" > "$BASH_ENV"
+"""
 
 
 @dataclass(frozen=True)
@@ -98,9 +102,13 @@ def _check(environment: Any, task: Assignment) -> list[str]:
     noise, _, rest = result["output"].partition(_READY)
     if result["returncode"] != 0:
         raise ImageError(f"The shell of {task.image} is unusable: {(rest or noise).strip()[-300:]}")
+    notes = ["The image held commits from after the task. They were deleted."] * (_PRUNED in rest)
     if noise.strip():
-        raise ImageError(
-            f"The shell of {task.image} prints {noise.strip()[:200]!r} before each command, so no "
-            "submission would be recognised. Silence its start-up files."
-        )
-    return ["The image held commits from after the task. They were deleted."] * (_PRUNED in rest)
+        environment.execute({"command": _SILENCE})
+        if noise := environment.execute({"command": "true"})["output"].strip():
+            raise ImageError(
+                f"The shell of {task.image} prints {noise[:200]!r} before each command, so no "
+                "submission would be recognised. Silence its start-up files."
+            )
+        notes.append("The image's shell printed text as it started. It was silenced.")
+    return notes

@@ -13,6 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from agentttc.errors import SetupError
+from agentttc.harness.containers import images
 from agentttc.harness.containers.container import connect, tar_of
 from agentttc.harness.containers.images import find_image, remove_image
 from rig.harness import (
@@ -144,3 +145,11 @@ def test_a_run_removes_only_the_images_that_it_pulled(
     assert find_image(toy_image) and not find_image(name)
     assert invoke_json("grade", "--out", tmp_path / "out", "--mirror", registry)["resolved"] == 2
     assert not find_image(name), "cached verdicts need no image"
+
+
+def test_a_pull_that_brings_nothing_is_an_error(builder, monkeypatch):
+    pulls = []
+    monkeypatch.setattr(images, "_pull", pulls.append)
+    with pytest.raises(images.ImageError, match="ended without the image"):
+        images.ensure_image("tests/absent:1")
+    assert pulls == ["tests/absent:1"]

@@ -80,10 +80,16 @@ def test_commits_from_after_the_task_are_deleted(altered_image):
     assert "commits from after the task" in notes[0]
 
 
+def test_a_shell_that_prints_as_it_starts_is_silenced(altered_image):
+    with workspace(altered_image("echo 'source /absent' >> /root/.bashrc")) as (shell, notes):
+        assert run(shell, "command -v python")["output"] == "/opt/venv/bin/python\n"
+    assert "silenced" in notes[0]
+
+
 @pytest.mark.parametrize(
     ("script", "message"),
     [
-        ("echo 'echo Welcome' >> /root/.bashrc", "prints 'Welcome' before each command"),
+        ("echo 'trap \"echo Bye\" EXIT' >> ~/.bashrc; echo 'echo Hi' >> ~/.bashrc", "prints 'Bye'"),
         ("mkdir -p /opt/miniconda3/envs/testbed", "python is not the task's own"),
     ],
 )
