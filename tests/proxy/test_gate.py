@@ -1,4 +1,4 @@
-"""Clients that must not be answered, or must not keep a slot."""
+"""Clients that must not be answered, keep a slot, or have their key logged."""
 
 import asyncio
 
@@ -8,6 +8,8 @@ from starlette.responses import StreamingResponse
 from agentttc.adapters.proxy import gate
 from agentttc.adapters.proxy.metrics import Metrics
 from agentttc.adapters.proxy.settings import ProxySettings
+from rig.proxy import serving
+from rig.scripted import Reply
 from tests.proxy.test_chat import HTTP, post
 
 
@@ -54,3 +56,16 @@ def test_a_stalled_client_gives_up_its_slot(monkeypatch, chunks, pause, reads, c
     asyncio.run(asyncio.wait_for(app(scope, receive, send), 10))
     assert metrics.running == 0
     assert metrics.registry.get_sample_value("agentttc_requests_total", {"status": counted_as}) == 1
+
+
+@pytest.mark.parametrize("keys", [{}, {"AGENTTTC_API_KEY": "key-of-the-client"}])
+def test_no_key_that_the_proxy_has_seen_is_logged(scripted, tmp_path, keys):
+    scripted.answer = lambda body: Reply(command="echo key-of-the-server >> pkg/app.py")
+    messages = [{"role": "user", "content": "KEY=key-of-the-client"}]
+    headers = {"Authorization": "Bearer key-of-the-client"}
+    with serving(
+        scripted.url, tmp_path, {"n": 2}, VLLM_API_KEY="key-of-the-server", **keys
+    ) as proxy:
+        assert "key-of-the-server" in post(proxy, messages=messages, headers=headers).text
+    (record,) = proxy.records()
+    assert "key-of-the" not in proxy.log.read_text() + "".join(record.pool.candidates[0].pieces)
