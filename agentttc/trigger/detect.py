@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from agentttc.actions import Action
 from agentttc.errors import InputError
+from agentttc.trigger.agent_editors import with_open_files
 from agentttc.trigger.parse.tools import TOOLS, Tool, look_up
 from agentttc.trigger.tracer import EarlierActions
 from agentttc.trigger.trajectories import arguments_in, entries_of, is_entry, replies_in
@@ -135,6 +136,7 @@ def _row(row: Any, place: dict[str, Any]) -> DetectedStep:
 def _trajectory(entries: list[Any], about: dict[str, Any]) -> Iterator[DetectedStep]:
     label = {"id": about["instance_id"]} if "instance_id" in about else {}
     history: list[Action] = []
-    for step, actions in enumerate(replies_in(entries, "trajectory_format" in about), 1):
+    replies = with_open_files(replies_in(entries, "trajectory_format" in about))
+    for step, actions in enumerate(replies, 1):
         yield DetectedStep(actions, EarlierActions(history, len(history)), label | {"step": step})
         history += actions

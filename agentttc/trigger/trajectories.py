@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 from agentttc.actions import Action, ActionFormat, Message, TextBlock
 from agentttc.actions.styles import TextActions
+from agentttc.trigger.agent_editors import openhands_cell, swe_agent_command
 
 # For trajectories from before mini-swe-agent kept the actions that it parsed.
 _FENCED = TextBlock(r"```(?:bash|mswea_bash_command)\s*\n(.*?)\n```")
 # The fields that hold a conversation. SWE-agent has two, and its history has the calls as made.
 _CONVERSATIONS = ("messages", "history", "trajectory", "steps")
 _ENTRY_FIELDS = {"role", "type", "source", "object", "action", "record_type", "instructions"}
-_OPENHANDS_TOOLS = {"run": "bash", "run_ipython": "python"}
 _OPENHANDS_ASIDES = ("system", "recall", "change_agent_state", "condensation", "null")
 
 
@@ -111,7 +111,7 @@ def _piece(item: dict[str, Any], number: int, turn: int) -> _Piece | None:
         case {"source": "agent", "action": str(action)} if action not in _OPENHANDS_ASIDES:
             return _openhands_event(item, number)
         case {"action": str(command)} if "source" not in item and "role" not in item:
-            return _Piece(number, [_bash(command)])
+            return _Piece(number, [swe_agent_command(command)])
     return None
 
 
@@ -120,7 +120,7 @@ def _calls_of_message(message: Message) -> list[Action | None]:
     if calls := _calls_in([*(message.get("tool_calls") or ()), *blocks]):
         return calls
     command = message.get("action")  # SWE-agent's, where the model calls no tools.
-    return [_bash(command)] if command else _parsed_by_mini(message)
+    return [swe_agent_command(command)] if command else _parsed_by_mini(message)
 
 
 def _parsed_by_mini(message: Message) -> list[Action | None]:
@@ -137,8 +137,10 @@ def _openhands_event(event: dict[str, Any], number: int) -> _Piece:
     if (action := event["action"]) == "message":
         return _Piece(number)
     arguments = event.get("args") or {}
+    if action == "run_ipython":
+        return _Piece(number, openhands_cell(arguments["code"]))
     tool = "editor" if action == "edit" and arguments.get("command") else action
-    return _Piece(number, [_call(_OPENHANDS_TOOLS.get(tool, tool), arguments)])
+    return _Piece(number, [_call(tool, arguments)])
 
 
 def _calls_in(items: Sequence[Any]) -> list[Action | None]:

@@ -148,6 +148,18 @@ def test_other_agents_files_give_a_step_for_each_reply(detect, saved_by):
     assert [(v["step"], v["critical"]) for v in verdicts] == [(1, False), (2, False), (3, True)]
 
 
+def test_the_editors_of_early_agents_are_read(detect):
+    edit = "edit 1:1\nx = 1\nend_of_edit"
+    commands = ["create reproduce.py", edit, "open pkg/core.py 120", edit]
+    verdicts, _ = detect(json.dumps(*swe_agent(commands)))
+    assert [v["paths"] for v in verdicts] == [[], [], [], ["pkg/core.py"]]
+
+    cells = ["create_file('reproduce.py')", "edit_file_by_replace(\n'pkg/core.py', 'a', 'b')"]
+    events = [{"source": "agent", "action": "run_ipython", "args": {"code": c}} for c in cells]
+    verdicts, _ = detect(json.dumps({"history": [[event, {}] for event in events]}))
+    assert [v["paths"] for v in verdicts] == [[], ["pkg/core.py"]]
+
+
 def test_a_run_s_folder_gives_the_steps_of_its_trajectories():
     run = Path(__file__).parents[1] / "formats/c48bd0f/run"
     result = CliRunner().invoke(build_app(["detect"]), ["detect", str(run)])
