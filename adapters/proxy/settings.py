@@ -21,8 +21,6 @@ from agentttc.settings import Settings
 
 # Agents retry too, and the two counts multiply.
 _RETRIES = 1
-# With the draft and the evidence, under the 600 s after which OpenAI's SDK asks all over again.
-_DEADLINE = 300.0
 
 
 class ProxySettings(Settings):
@@ -74,8 +72,5 @@ def load_settings(source: str | None) -> tuple[TTCConfig, ProxySettings]:
         raise ConfigError("the proxy needs a model server; remove `engine: local` from its config")
     if "retries" not in config.model_fields_set:
         config = config.model_copy(update={"retries": _RETRIES})
-    if "deadline" not in config.limits.model_fields_set:
-        limits = config.limits.model_copy(update={"deadline": _DEADLINE})
-        config = config.model_copy(update={"limits": limits})
     with explained(ProxySettings, f"{source}: proxy"):
         return config, ProxySettings.model_validate({} if own is None else own)

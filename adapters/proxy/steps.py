@@ -38,7 +38,10 @@ class StepRunner:
     ) -> ChatResponse:
         """`show` gets all of the reply's text. The response has the step's summary in `ttc`."""
         messages, tools = request["messages"], request.get("tools")
-        selector = self._upstream.selector(request["model"], caller.key, caller.overrides)
+        overrides = caller.overrides
+        if not show:
+            overrides = self._upstream.in_time_without_a_stream(overrides)
+        selector = self._upstream.selector(request["model"], caller.key, overrides)
         episode = caller.episode or self._episodes.continued_by(messages)
         format = ToolCalls(tools) if tools else self._text_format
         request = request | {"messages": self._winners.restored(caller.key, messages)}

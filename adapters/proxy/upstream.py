@@ -19,6 +19,8 @@ from agentttc.step.selector import Selector
 
 CHAT = "chat/completions"
 _REMEMBERED_SELECTORS = 256
+# With the draft and the evidence, under the 600 s of silence after which OpenAI's SDK asks again.
+_UNSTREAMED_DEADLINE = 300
 
 
 class Upstream:
@@ -49,6 +51,13 @@ class Upstream:
         if "prompt_tokens" not in usage:
             raise CapabilityError("the upstream reports no usage, so tokens cannot be counted")
         return int(usage["prompt_tokens"])
+
+    def in_time_without_a_stream(self, overrides: dict[str, Any]) -> dict[str, Any]:
+        """`overrides` with a shorter deadline, unless the server or the request has set one."""
+        limits = overrides.get("limits", {})
+        if "deadline" in self._config.limits.model_fields_set or not isinstance(limits, dict):
+            return overrides
+        return overrides | {"limits": {"deadline": _UNSTREAMED_DEADLINE} | limits}
 
     def _new_selector(self, model: str, key: str | None, overrides: bytes) -> Selector:
         config = self._config

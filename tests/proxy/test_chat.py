@@ -203,7 +203,14 @@ def test_a_request_overrides_settings_for_itself_alone(proxy, upstream):
 
     own, other = (record.pool.settings for record in proxy.records())
     assert (own["n"], own["strategy"]["alpha"], own["limits"]["deadline"]) == (8, 1, 30)
-    assert (other["n"], other["strategy"]["name"], other["limits"]["deadline"]) == (4, "first", 600)
+    assert (other["n"], other["strategy"]["name"], other["limits"]["deadline"]) == (4, "first", 300)
+
+
+def test_only_a_client_that_hears_nothing_gets_a_shorter_deadline(proxy, upstream):
+    upstream.answer = edits()
+    for fields in ({}, {"stream": True}, {"ttc": {"limits": {"deadline": 500}}}):
+        post(proxy, **fields)
+    assert [r.pool.settings["limits"]["deadline"] for r in proxy.records()] == [300, 600, 500]
 
 
 def test_a_request_chooses_its_evidence(proxy, upstream):

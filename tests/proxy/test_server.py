@@ -5,7 +5,6 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
-import openai
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -103,13 +102,6 @@ def test_a_config_holds_the_proxys_section_beside_any_form_of_ttc(tmp_path, ttc)
     path.write_text(f"\ufeff{ttc}proxy:\r\n  action_pattern: <run>(.*?)</run>\r\n")
     config, settings = load_settings(str(path))
     assert (config.n, settings.text_format) == (8, TextBlock("<run>(.*?)</run>"))
-
-
-def test_a_step_ends_before_openais_sdk_would_ask_again(tmp_path):
-    config, _ = load_settings(None)
-    assert config.limits.deadline + config.evidence.deadline < openai.DEFAULT_TIMEOUT.read
-    (path := tmp_path / "proxy.yaml").write_text("limits: {deadline: 900}")
-    assert load_settings(str(path))[0].limits.deadline == 900
 
 
 @pytest.mark.parametrize(
