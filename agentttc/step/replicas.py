@@ -26,6 +26,8 @@ logger = logging.getLogger(__name__)
 
 TOKEN_API_FIX = "start vLLM with --enable-scale-out, on its Python frontend"
 _LITELLM_PREFIXES = re.compile(r"^(hosted_vllm|vllm)/")
+# A proxy connects once for each key that its clients bring.
+_REMEMBERED_CONNECTIONS = 1024
 
 # A wide wave slows every request that it runs beside, and evicts from a cache that is nearly full.
 _IDLE_REQUESTS = 4
@@ -119,7 +121,7 @@ async def connect(model: str, endpoints: Sequence[Endpoint], config: TTCConfig) 
 
     def forget_if_failed(key: object, task: asyncio.Task[list[Replica]]) -> None:
         if task.cancelled() or task.exception():
-            del known[key]
+            known.pop(key, None)
 
     replicas = []
     for endpoint in [None] if config.engine == "local" else endpoints:
@@ -128,6 +130,9 @@ async def connect(model: str, endpoints: Sequence[Endpoint], config: TTCConfig) 
         if (task := known.get(key)) is None:
             task = known[key] = asyncio.create_task(_open(model, endpoint, config))
             task.add_done_callback(partial(forget_if_failed, key))
+        known[key] = known.pop(key)  # The most recent come last.
+        if len(known) > _REMEMBERED_CONNECTIONS and known[oldest := next(iter(known))].done():
+            del known[oldest]
         # Shielded, since other agents wait for the same task.
         replicas += task.result() if task.done() else await asyncio.shield(task)
     return replicas
