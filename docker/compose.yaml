@@ -28,6 +28,7 @@ services:
     environment:
       - HF_TOKEN
       - VLLM_API_KEY
+      - VLLM_SYSTEM_START_DATE  # Fixes the date in the prompts of gpt-oss.
     ports:
       - 127.0.0.1:8000:8000
     ipc: host
