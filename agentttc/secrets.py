@@ -23,8 +23,8 @@ _AUTH_SCHEME = re.compile(r"^(bearer|basic|token)\s+", re.IGNORECASE)
 SHORTEST_SECRET = 8
 
 _given: set[str] = set()
-# The key of the client that this task serves. Clients come and go, so theirs are not kept.
-client_key = ContextVar("client_key", default="")
+# The keys of the client that this task serves. Clients come and go, so theirs are not kept.
+client_keys = ContextVar[tuple[str, ...]]("client_keys", default=())
 
 
 def keep_secret(secrets: Iterable[str]) -> None:
@@ -37,7 +37,7 @@ def known_secrets(more: Iterable[str] = ()) -> list[str]:
 
     The longest come first, so that one that holds another goes whole.
     """
-    found = {*more, *_given.copy(), client_key.get(), *secrets_in(os.environ)}
+    found = {*more, *_given.copy(), *client_keys.get(), *secrets_in(os.environ)}
     return sorted({each for secret in found for each in _spellings(secret)}, key=len, reverse=True)
 
 

@@ -14,7 +14,7 @@ from agentttc.adapters.proxy.dialects import dialect_at
 from agentttc.adapters.proxy.errors import RefusalError, refusal_for
 from agentttc.adapters.proxy.metrics import Metrics
 from agentttc.adapters.proxy.settings import ProxySettings
-from agentttc.secrets import client_key
+from agentttc.secrets import client_keys
 
 _OPEN_TO_ALL = ("/health",)
 _LOCAL_ORIGIN = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
@@ -83,7 +83,7 @@ class Gate:
 
     async def _serve(self, request: Request, send: Send) -> None:
         self._authorize(request.headers)
-        client_key.set(_bearer_in(request.headers) or "")
+        client_keys.set(tuple(_keys_in(request.headers)))
         # A client's key is meant for the upstream, unless it is ours.
         keys = [] if self._api_key else _keys_in(request.headers)
         request.state.upstream_key = keys[0] if keys else None
