@@ -67,7 +67,7 @@ class TTCConfig(Settings):
     waves: WaveSettings | None = WaveSettings()
     """Sample in waves, and stop once the step is settled. False always samples all n."""
     sandbox: AnySandbox = SandboxChoice()
-    """Where evidence runs commands. `auto` is the agent's environment, if it offers copies."""
+    """Where evidence runs commands. `auto` is the agent's environment, `folder` a local one."""
     scope: Scope | Literal["auto"] = "auto"
     """The part of a reply that the strategy scores."""
     filter: Literal["critical", "same-kind"] = "critical"

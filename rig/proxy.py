@@ -47,10 +47,10 @@ def environment(**variables):
 
 
 @contextmanager
-def serving(upstream, folder, ttc=None, proxy=None, **variables):
+def serving(upstream, folder, ttc=None, proxy=None, options=(), **variables):
     log, config = folder / "selections.jsonl", folder / "proxy.yaml"
     config.write_text(yaml.safe_dump({"ttc": (ttc or {}) | {"log": str(log)}, "proxy": proxy}))
-    command = [*SERVE, "--upstream", upstream, "--port", "0", "--config", config]
+    command = [*SERVE, "--upstream", upstream, "--port", "0", "--config", config, *options]
     with (
         (folder / "stderr").open("w") as stderr,
         subprocess.Popen(

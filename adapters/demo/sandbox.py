@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from agentttc.errors import SetupError
+from agentttc.evidence.copies.bubblewrap import confined
+from agentttc.evidence.copies.toolchains import parts_of
 
 _SECONDS = 10
 _PULL_SECONDS = 300
@@ -20,7 +22,6 @@ _GUARD = (
     "ulimit -v 2000000 -f 10000; set -o pipefail; export PYTHONDONTWRITEBYTECODE=1; "
     f'timeout -s KILL {_SECONDS} bash -c "$1" 2>&1 | head -c 10000'
 )
-_SYSTEM_PATHS = ("/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")
 
 
 @dataclass(frozen=True)
@@ -68,13 +69,10 @@ def open_sandbox(image: str) -> Iterator[DemoSandbox | str]:
 @contextmanager
 def bubblewrap() -> Iterator[DemoSandbox]:
     python = Path(sys.executable).resolve()
-    # Of this Python's folder only the libraries: the folder itself may be ~/.local.
-    visible = (*_SYSTEM_PATHS, f"{sys.base_prefix}/{sys.platlibdir}", str(python))
+    visible = map(str, parts_of(Path(sys.base_prefix)) + parts_of(python.parents[1]))
     with tempfile.TemporaryDirectory(prefix="agentttc-demo-", ignore_cleanup_errors=True) as work:
-        launcher = [_program("bwrap", "bubblewrap"), "--unshare-all", "--cap-drop", "ALL"]
-        launcher += ["--die-with-parent", "--new-session"]
-        launcher += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
-        launcher += [part for path in visible for part in ("--ro-bind-try", path, path)]
+        launcher = [*confined(), "--tmpfs", "/tmp"]
+        launcher += [word for path in visible for word in ("--ro-bind", path, path)]
         for name in ("python", "python3"):
             launcher += ["--symlink", str(python), f"/sandbox/{name}"]
         launcher += ["--bind", work, "/work", "--chdir", "/work"]
@@ -86,7 +84,8 @@ def bubblewrap() -> Iterator[DemoSandbox]:
 
 @contextmanager
 def docker(image: str) -> Iterator[DemoSandbox]:
-    client = _program("docker", "Docker")
+    if not (client := shutil.which("docker")):
+        raise SetupError("Docker is not installed")
     command = [client, "run", "--detach", "--rm", "--network=none", "--user=65534:65534"]
     command += ["--cap-drop=ALL", "--security-opt=no-new-privileges", "--pids-limit=128"]
     command += ["--read-only", "--tmpfs=/tmp:size=64m", "--workdir=/tmp"]
@@ -104,12 +103,6 @@ def docker(image: str) -> Iterator[DemoSandbox]:
         yield _tried(DemoSandbox("Docker", [client, "exec", container]))
     finally:
         _run([client, "rm", "--force", container], None)
-
-
-def _program(name: str, title: str) -> str:
-    if not (path := shutil.which(name)):
-        raise SetupError(f"{title} is not installed")
-    return path
 
 
 def _tried(sandbox: DemoSandbox) -> DemoSandbox:

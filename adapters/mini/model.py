@@ -13,8 +13,8 @@ from minisweagent.models.utils.openai_multimodal import expand_multimodal_conten
 from agentttc.actions import ActionFormat, Message, TextBlock, ToolCalls, text_of
 from agentttc.actions.reasoning import reasoning_fields
 from agentttc.adapters.mini.config import TTCModelConfig, TTCTextModelConfig
-from agentttc.adapters.mini.workspace import results_in, take_sandbox
-from agentttc.config import explained
+from agentttc.adapters.mini.workspace import in_local_folder, results_in, take_sandbox
+from agentttc.config import TTCConfig, explained
 from agentttc.evidence.sandbox import Sandbox, Workspace
 from agentttc.log.records import StepRecord
 from agentttc.log.totals import Totals
@@ -42,13 +42,12 @@ class TTCModel:
         # Where evidence tries edits. A SandboxEnvironment hands it over when the agent starts.
         self.sandbox: Sandbox | None = None
         self._prices = config.token_prices
-        self.selector = Selector(
-            config.model_name,
-            config.server_url,
-            config.effective_ttc,
-            api_key=config.server_key,
-            headers=config.headers,
-        )
+        self.selector = self._selector_with(config.effective_ttc)
+
+    def _selector_with(self, ttc: TTCConfig) -> Selector:
+        config = self.config
+        key, headers = config.server_key, config.headers
+        return Selector(config.model_name, config.server_url, ttc, api_key=key, headers=headers)
 
     @property
     def action_format(self) -> ActionFormat:
@@ -118,7 +117,14 @@ class TTCModel:
 
     def get_template_vars(self, **kwargs: Any) -> dict[str, Any]:
         self.sandbox = take_sandbox() or self.sandbox
+        if not self.sandbox:
+            self._follow_local_environment()
         return self._settings()
+
+    def _follow_local_environment(self) -> None:
+        if (ttc := in_local_folder(self.selector.config, self)) is not self.selector.config:
+            log, self.selector = self.selector.log, self._selector_with(ttc)
+            self.selector.log = log
 
     def _settings(self) -> dict[str, Any]:
         settings: dict[str, Any] = redact(self.config.model_dump(mode="json"))

@@ -56,7 +56,7 @@ class StepContext:
         if not (sandbox := self.workspace.sandbox):
             raise CapabilityError(
                 "there is no copy of the agent's environment to try edits in; that takes the "
-                "harness on Docker, SandboxEnvironment, or ttc.sandbox"
+                "harness on Docker, SandboxEnvironment, --workspace, or ttc.sandbox"
             )
         timeout, deadline = timeout or self.timeout, deadline or self.deadline
         return await sandbox.try_each(

@@ -15,6 +15,7 @@ from agentttc.evidence.edit import Edit
 from agentttc.evidence.foresight import Foresight, KnownFiles, foresee
 from agentttc.evidence.sandbox import Change
 from agentttc.pool import Candidate
+from agentttc.trigger.parse import UNKNOWN
 
 
 class ReadEffects(Evidence):
@@ -56,10 +57,20 @@ def note_foresight(step: StepContext, candidate: Candidate, foresight: Foresight
 
 
 def _work_out(candidates: list[Candidate], step: StepContext) -> None:
-    files = KnownFiles(step.history, step.trigger)
+    read = step.workspace.read
+    contents = read({path for each in candidates for path in _named(each, step)}) if read else {}
+    files = KnownFiles(step.history, step.trigger, contents)
     for candidate in candidates:
         foresight = foresee(candidate.actions, files, step.trigger)
         note_foresight(step, candidate, foresight or _as_text(candidate.actions, step))
+
+
+def _named(candidate: Candidate, step: StepContext) -> set[str]:
+    """The files that it reads or writes, itself or through a script. A pattern is no file."""
+    paths = set(step.trigger.assess(candidate.actions, step.history).paths)
+    for trace in map(step.trigger.trace, candidate.actions):
+        paths |= trace.reads | {path for each in trace.writes for path in (each.path, each.source)}
+    return {path for path in paths if path and "*" not in path and UNKNOWN not in path}
 
 
 def _as_text(actions: Sequence[Action], step: StepContext) -> Foresight:

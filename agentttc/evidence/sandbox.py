@@ -1,6 +1,6 @@
 """What evidence needs of the agent's environment: what it ran, and copies to try edits in."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -49,3 +49,5 @@ class Workspace:
     # The agent's own commands so far, as Results, oldest first. Read only at a critical step.
     # Where there are none, they are read from the conversation.
     results: Callable[[], Iterable[tuple[str, int | None, str]]] = tuple
+    # The true contents of those paths, from the project's root, that can be read. None if absent.
+    read: Callable[[Iterable[str]], Mapping[str, bytes | None]] | None = None

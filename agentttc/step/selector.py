@@ -61,7 +61,7 @@ class Selector:
         keyed = filter(None, [*self._endpoints, self._advisor_endpoint])
         self._secrets = [secret for endpoint in keyed for secret in endpoint.secrets]
         self._readout = self.config.strategy.readout  # Refuses a strategy that lacks its head.
-        self._trigger = self.config.trigger.for_model(model)
+        self._trigger = self.config.sandbox.rooted(self.config.trigger).for_model(model)
         path = self.config.log
         self.log: SelectionLog | MemoryLog | None = log_at(path) if path else None
 
@@ -87,7 +87,7 @@ class Selector:
         sent = _without_reserved_tokens(request, self._readout)
         sent = sent | {"stream": config.stream is not False}
         history = History(sent["messages"], format)
-        workspace = config.sandbox.within(workspace or Workspace())
+        workspace = config.sandbox.within(workspace or Workspace(), history, self._trigger)
         seat = partial(self._advisor_seat, replica, episode)
         fanout = Fanout(replica, sent, history, self._trigger, config, workspace, seat, observer)
         recorder = Recorder(episode, self.model, replica.engine.name, request, config)

@@ -16,6 +16,10 @@ def command(
         Option("--config", "-c", help="A preset, or a YAML file with `ttc` and `proxy` sections."),
     ] = None,
     log: Annotated[Path | None, Option(help="The selection log.", show_default="ttc.log")] = None,
+    workspace: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="The agent's folder. Each edit is tried in a copy of it."),
+    ] = None,
     api_key: Annotated[
         str, Option(envvar="AGENTTTC_API_KEY", help="The key that clients must send.")
     ] = "",
@@ -31,6 +35,8 @@ def command(
     ttc, settings = load_settings(config)
     if log:
         ttc = ttc.model_copy(update={"log": log.expanduser().absolute()})
+    if workspace:
+        ttc = ttc.model_copy(update={"sandbox": ttc.sandbox.on_folder(workspace)})
     api_key, upstream_key = api_key.strip(), upstream_key.strip()
     with server.listen(host, port, has_key=bool(api_key)) as listener:
         app = create_app(
@@ -40,4 +46,6 @@ def command(
         typer.echo(
             f"{ttc.strategy.name} picks among {ttc.n} at each edit. Log: {ttc.log or 'none'}"
         )
+        if (folder := ttc.sandbox.folder) and folder.copies:
+            typer.echo(f"Edits are tried in copies of {folder.roots[0]}")
         server.run(app, listener, settings.shutdown_grace)
