@@ -51,7 +51,7 @@ class TTCModel:
 
     @property
     def action_format(self) -> ActionFormat:
-        return ToolCalls(self.tools)
+        return ToolCalls(self.tools, required=True)
 
     def query(self, messages: list[Message], **kwargs: Any) -> Message:
         request = self.config.request_fields(kwargs) | {"messages": list(map(_sendable, messages))}
@@ -146,7 +146,7 @@ class TTCTextModel(TTCModel):
 
     @property
     def action_format(self) -> ActionFormat:
-        return TextBlock(self.config.action_regex)
+        return TextBlock(self.config.action_regex, required=True)
 
     def _parse_actions(self, reply: Message, finish_reason: str) -> list[dict[str, Any]]:
         return actions_text.parse_regex_actions(

@@ -1,15 +1,14 @@
 """What an agent does with a reply: the actions in it, and whether they parse."""
 
-import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import orjson
 from pydantic_core import from_json
 
+from agentttc.actions.action import Action as Action
 from agentttc.actions.schemas import fits
 
 Message = dict[str, Any]
@@ -17,27 +16,6 @@ _Check = Callable[[Mapping[str, Any], Mapping[str, Any]], bool]
 
 _TOOL_CALL_OPENERS = ("<tool_call>", "<function=", "[TOOL_CALLS]", "<|python_tag|>")
 _LITERAL_PREFIX = re.compile(r"(?:(?:[^\\.^$*+?{}\[\]|()]|\\\W)(?![*?{]))*")
-
-
-class Action(NamedTuple):
-    tool: str
-    arguments: Mapping[str, Any]
-
-    @property
-    def key(self) -> bytes:
-        """Equal for equal actions, however their JSON was spelt."""
-        try:
-            return orjson.dumps([self.tool, self.arguments], option=orjson.OPT_SORT_KEYS)
-        except orjson.JSONEncodeError:  # A huge integer, a lone surrogate or deep nesting.
-            return json.dumps([self.tool, self.arguments], sort_keys=True).encode()
-
-    def __str__(self) -> str:
-        """For people and models to read: a command as it is, other arguments by name."""
-        texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in self.arguments.items()}
-        if list(texts) == ["command"]:
-            return texts["command"]
-        lines = (f"{k}:\n{text}" if "\n" in text else f"{k}: {text}" for k, text in texts.items())
-        return "\n".join((self.tool, *lines))
 
 
 class ActionFormat(Protocol):
@@ -56,6 +34,8 @@ class ToolCalls:
     """Actions are tool calls. `tools` holds the request's tool definitions."""
 
     tools: Sequence[Mapping[str, Any]]
+    required: bool = False
+    """Whether the agent rejects a reply with no action. If not, that is its final answer."""
 
     def parse(self, message: Message) -> list[Action]:
         return self._checked(message, lambda *call: _has_required(*call) and fits(*call))
@@ -115,10 +95,15 @@ class TextBlock:
     """The action is a shell command: the one match of `pattern` in the reply's text."""
 
     pattern: str
+    required: bool = False
+    """Whether the agent rejects a reply with no action. If not, that is its final answer."""
 
     def parse(self, message: Message) -> list[Action]:
+        return actions if len(actions := self.parse_each(message)) == 1 else []
+
+    def parse_each(self, message: Message) -> list[Action]:
         commands = re.findall(self.pattern, text_of(message), re.DOTALL)
-        return [Action("bash", {"command": commands[0].strip()})] if len(commands) == 1 else []
+        return [Action("bash", {"command": command.strip()}) for command in commands]
 
     def parse_partial(self, message: Message) -> list[Action]:
         opening, command, _ = self.pattern.partition("(.*?)")
@@ -134,28 +119,6 @@ class TextBlock:
         match = re.search(self.pattern, text_of(message), re.DOTALL)
         lead = match.string[match.start() : match.start(match.lastindex or 0)] if match else ""
         return (lead.strip(),) if lead.strip() else ()
-
-
-@dataclass(frozen=True)
-class History:
-    """The agent's earlier actions, oldest first. Nothing is parsed until it is iterated."""
-
-    messages: Sequence[Message]
-    format: ActionFormat
-
-    def __iter__(self) -> Iterator[Action]:
-        return iter(self._actions)
-
-    @cached_property
-    def by_message(self) -> list[list[Action]]:
-        """The actions of each message."""
-        format = self.format
-        parse = format.parse_earlier if isinstance(format, ToolCalls) else format.parse
-        return [parse(each) if each.get("role") == "assistant" else [] for each in self.messages]
-
-    @cached_property
-    def _actions(self) -> list[Action]:
-        return [action for actions in self.by_message for action in actions]
 
 
 def text_of(message: Message) -> str:

@@ -22,14 +22,16 @@ def flaw_in(
     actions: Sequence[Action], trigger: Edits, history: Iterable[Action] = ()
 ) -> str | None:
     try:
-        return next(filter(None, _ReplyChecks(actions, trigger, list(history)).flaws()), None)
+        return next(filter(None, _ReplyChecks(actions, trigger, history).flaws()), None)
     except Exception as error:  # What we cannot read is not surely broken.
         logger.warning("the static checks could not read an action: %r", error)
         return None
 
 
 class _ReplyChecks:
-    def __init__(self, actions: Sequence[Action], trigger: Edits, history: list[Action]) -> None:
+    def __init__(
+        self, actions: Sequence[Action], trigger: Edits, history: Iterable[Action]
+    ) -> None:
         self._actions, self._trigger, self._history = actions, trigger, history
         self._edited = self._edited_by(actions)
 

@@ -52,7 +52,9 @@ class Totals(Counters):
         self.steps += 1
         self.unparsable_drafts += record.outcome == "unparsable"
         self.critical += bool(record.trigger and record.trigger.critical)
-        self.fan_outs += record.outcome in ("selected", "fallback")
+        self.fan_outs += record.outcome in ("selected", "fallback") or (
+            record.pool is not None and record.pool.winner is not None
+        )
         self.drafts_replaced += bool(record.pool and record.pool.winner)
         self.cut_short += bool(record.pool and record.pool.cut)
         self.fallen_back += record.outcome == "fallback"

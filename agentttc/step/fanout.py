@@ -153,7 +153,7 @@ class Fanout:
         )
 
     def _is_foreseen(self, draft: Draft) -> bool:
-        actions = self._history.format.parse_partial(draft.message)
+        actions = self._history.placed(self._history.format.parse_partial(draft.message))
         if not actions or (size := sum(len(action.key) for action in actions)) < self._next_look:
             return False
         self._next_look = size * _GROWTH_BETWEEN_LOOKS

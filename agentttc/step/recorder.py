@@ -103,7 +103,7 @@ class Recorder:
             return "cancelled" if isinstance(self.error, asyncio.CancelledError) else "error"
         if failure:
             return "fallback"
-        if fanout and fanout.winner:
+        if fanout and fanout.winner and (self.parsed or fanout.winner.index):
             return "selected"
         if not self.parsed:
             return "unparsable"

@@ -16,10 +16,12 @@ class WinnerRules:
         self._history, self._trigger, self._config = history, trigger, config
 
     def check_draft(self, draft: Candidate) -> None:
-        _settle(draft, self._flaw_in(draft))
+        # The paper's filter takes the draft as it is.
+        objection = _malformation(draft) if self._config.filter == "critical" else None
+        _settle(draft, objection or self._flaw_in(draft))
 
     async def check_sibling(self, sibling: Candidate, search: Search) -> None:
-        sibling.actions = self._history.format.parse(sibling.message or {})
+        sibling.actions = self._history.read(sibling.message or {})
         _settle(sibling, await self._objection_to(sibling, search) or self._flaw_in(sibling))
 
     def _flaw_in(self, candidate: Candidate) -> str | None:
@@ -33,12 +35,16 @@ class WinnerRules:
             await search.draft_ended.wait()
             same = kind_of(sibling.actions) == kind_of(search.pool.draft.actions)
             return None if same else "not of the draft's kind"
-        if sibling.tokens.finish != "stop":
-            return "cut off at the length limit"
-        if not sibling.actions:
-            return "does not parse as an action"
+        if malformation := _malformation(sibling):
+            return malformation
         verdict = self._trigger.assess(sibling.actions, self._history)
         return None if verdict.critical else f"not an edit: {verdict.reason}"
+
+
+def _malformation(candidate: Candidate) -> str | None:
+    if candidate.tokens.finish != "stop":
+        return "cut off at the length limit"
+    return None if candidate.actions else "does not parse as an action"
 
 
 def _settle(candidate: Candidate, objection: str | None) -> None:

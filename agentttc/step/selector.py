@@ -21,15 +21,13 @@ from agentttc.pool import Candidate
 from agentttc.step.fanout import Fanout
 from agentttc.step.fitting import config_for
 from agentttc.step.preview import Preview
+from agentttc.step.reading import read_draft
 from agentttc.step.recorder import Recorder
 from agentttc.step.replicas import Replica, connect, place
 from agentttc.step.search import Observer
 from agentttc.strategies import Strategy
-from agentttc.trigger import Verdict
 
 logger = logging.getLogger(__name__)
-
-_NO_ACTION = Verdict(False, "the draft does not parse as an action")
 
 
 @dataclass(frozen=True)
@@ -95,9 +93,8 @@ class Selector:
             draft = await self._draft(replica.engine, sent, fanout, preview, unstreamed)
             recorder.drafted(draft)
             with recorder.keeping_the_draft():
-                actions = format.parse(draft.message)
-                recorder.parsed = bool(actions)
-                recorder.verdict = self._trigger.assess(actions, history) if actions else _NO_ACTION
+                reading = read_draft(draft, history, self._trigger, config)
+                actions, recorder.parsed, recorder.verdict = reading
                 if recorder.verdict.critical and config.n > 1:
                     if preview and config.stream:  # Its last words need not wait for the search.
                         preview.watch(draft)

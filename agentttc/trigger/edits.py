@@ -1,12 +1,14 @@
 """The default trigger: a step is critical when its text decides a change to project files."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import tee
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt
 
-from agentttc.actions import Action
+from agentttc.actions import Action, History
+from agentttc.actions.typed_tools import as_call, last_opened, with_open_file
 from agentttc.trigger import names
 from agentttc.trigger.base import Trigger, Verdict
 from agentttc.trigger.memory import Trace
@@ -48,6 +50,10 @@ class Edits(Trigger):
         return self.model_copy(update={"min_lines": self.min_lines_by_model[max(keys, key=len)]})
 
     def assess(self, actions: Sequence[Action], history: Iterable[Action] = ()) -> Verdict:
+        if not isinstance(history, History):  # That has read them in the agent's own terms.
+            history, earlier = tee(history) if isinstance(history, Iterator) else (history,) * 2
+            calls = map(as_call, actions)
+            actions = with_open_file(calls, lambda: last_opened(map(as_call, earlier)))
         traces = list(map(self._tracer.trace, actions))
         rulings = self._review(traces, history)
         changes = [write for write, ruling in rulings if ruling.changes]
@@ -100,6 +106,8 @@ class Edits(Trigger):
         project = Project(self.include, self.exclude)
         if project.needs_history(traces):
             project.memory = self._tracer.recall(history)
+            if isinstance(history, History):
+                project.requests = lambda: history.requests
         return [pair for trace in traces for pair in project.review(trace)]
 
     @cached_property

@@ -1,12 +1,13 @@
 """Which writes change the project, given what the agent has done before."""
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from agentttc.trigger import names
+from agentttc.trigger.deliverables import is_asked_for
 from agentttc.trigger.memory import CREATES, Memory, Trace
 from agentttc.trigger.parse import UNKNOWN, Write
 
@@ -26,6 +27,8 @@ class Project:
     include: Sequence[str]
     exclude: Sequence[str]
     memory: Memory = field(default_factory=Memory)
+    requests: Callable[[], Sequence[str]] = tuple
+    """Gives the user's own messages."""
 
     def needs_history(self, traces: Sequence[Trace]) -> bool:
         return not all(self._by_rule(write) for trace in traces for write in trace.writes)
@@ -105,6 +108,8 @@ class Project:
         exists = origin.kind in ("edit", "delete") or (origin is write and path in trace.reads)
         if names.is_backup(path) and not (exists and names.is_source(path)):
             return Ruling(False, "a backup")
+        if self._is_deliverable(path, exists):
+            return Ruling(True, firm=False)
         if names.is_scratch(path, exists or (origin.kind == "append" and "/" in path)):
             return Ruling(False, "a scratch file")
         if exists:
@@ -121,6 +126,12 @@ class Project:
         if path in memory.modules:
             return Ruling(True, firm=False)
         return Ruling(False, "a new file beside the project")
+
+    def _is_deliverable(self, path: str, exists: bool) -> bool:
+        if "/" in path or exists or names.is_project_file(path):
+            return False
+        from_nothing = not any(map(names.is_source, self.memory.found))
+        return is_asked_for(path, self.requests(), from_nothing)
 
     def _deletion(self, write: Write, trace: Trace) -> Ruling:
         """Most deletions clean up, so it takes evidence that the file was the project's."""

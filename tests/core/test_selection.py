@@ -126,7 +126,7 @@ def test_the_papers_filter_wants_the_drafts_keywords():
     assert replay(traces, trigger="keywords", filter="same-kind").record.pool.winner == 2
 
 
-@pytest.mark.parametrize(("command", "outcome"), [("ls", "routine"), (None, "unparsable")])
+@pytest.mark.parametrize(("command", "outcome"), [("ls", "routine"), (None, "routine")])
 def test_other_drafts_pass_untouched(command, outcome):
     draft = level(5, command=command)
     step = replay([draft, level(2)])
@@ -145,11 +145,11 @@ def test_siblings_start_while_the_draft_still_streams():
     assert replay(traces, early_start=False).record.seconds.head_start == 0
 
 
-def test_an_early_start_is_undone_and_counted_when_the_draft_breaks():
+def test_an_early_start_goes_on_when_the_draft_breaks():
     draft = level(5, command=EDIT + "\n", action_tokens=300, finish="length")
     draft.pieces[-1] = " "
     record = replay([draft, level(4)]).record
-    assert (record.outcome, record.pool.winner) == ("unparsable", None)
+    assert (record.outcome, record.pool.winner) == ("selected", 1)
     assert record.tokens.decoded > record.tokens.draft
 
 

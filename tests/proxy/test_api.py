@@ -50,7 +50,7 @@ def test_the_action_format_can_be_the_callers_own(scripted):
     scripted.answer = lambda body: Reply(content=f"So <run>{BEST}</run>")
     own = Client(MODEL, scripted.url, {"n": 2}, actions=TextBlock("<run>(.*?)</run>"))
     assert own.chat(TASK).record.outcome == "selected"
-    assert Client(MODEL, scripted.url).chat(TASK).record.outcome == "unparsable"
+    assert Client(MODEL, scripted.url).chat(TASK).record.outcome == "routine"
 
 
 def test_mistakes_are_our_own_errors(scripted):

@@ -13,7 +13,7 @@ from agentttc.trigger import Edits
 from agentttc.trigger.parse import Tool, tools
 from agentttc.trigger.parse.patches import is_patch
 
-_ALL = ("replace_all", "replaceAll", "allow_multiple", "all")
+_ALL = ("replace_all", "replaceAll", "replace-all", "allow_multiple", "all")
 _COUNTS = ("expected_replacements", "expected_occurrences")
 _PATTERNS = ("use_regex", "regex", "is_regex", "ignore_case")
 _BLOCK = re.compile(
@@ -81,6 +81,15 @@ def _listed_command(tool: Tool, arguments: Mapping[str, Any]) -> str:
 def _edit(tool: Tool, path: str, edit: Mapping[str, Any]) -> list[Operation]:
     if any(edit.get(name) for name in _PATTERNS):
         raise UnforeseeableError
+    if "replacement_text" in edit:
+        first, last = integer(edit, "start_line"), integer(edit, "end_line")
+        if first is None or last is None or not 0 < first <= last + 1:
+            raise UnforeseeableError
+        text = _text(edit, "replacement_text")
+        return [Operation("insert", path, text, number=first - 1, removed=last - first + 1)]
+    if "text" in edit and edit.keys() <= {"path", "line", "text"}:  # SWE-agent's `insert`.
+        line = integer(edit, "line")
+        return [Operation("insert", path, _text(edit, "text"), number=-1 if line is None else line)]
     if (line := integer(edit, "insert_line")) is not None and not tools.string(edit, *tools.OLD):
         return [Operation("insert", path, _text(edit, tool.text, *tools.NEW), number=line)]
     if any(isinstance(edit.get(name), str) for name in tools.OLD):
@@ -88,7 +97,8 @@ def _edit(tool: Tool, path: str, edit: Mapping[str, Any]) -> list[Operation]:
         if not old:  # Tools take that as leave to create the file.
             return [Operation("write", path, new)]
         every = any(edit.get(name) in (True, "true", "True") for name in _ALL)
-        count = EVERY if every else integer(edit, *_COUNTS) or 1
+        # A tool that calls it `search` takes the first match, where the others want only one.
+        count = EVERY if every else integer(edit, *_COUNTS) or (FIRST if "search" in edit else 1)
         return [Operation("replace", path, new, old, count)]
     diff = tools.string(edit, tool.text, "diff")
     if 0 < diff.count(" SEARCH") <= _MAX_BLOCKS and not is_patch(diff):

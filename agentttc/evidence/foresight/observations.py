@@ -23,7 +23,11 @@ _EXIT_CODE = re.compile(
     r" with (?:exit )?code) (-?\d{1,9})\.?\]?$",
     re.IGNORECASE | re.MULTILINE,
 )
-_LEAD = re.compile(r"(?:OBSERVATION:|EXECUTION RESULT of \[\w+\]:)\n")
+_LEAD = re.compile(
+    r"(?:OBSERVATION:|EXECUTION RESULT of \[\w+\]:)\n|\[\w+(?: for '.*?')?\] Result:\n?"
+)
+# What Cline and SWE-agent add to every result.
+_STATE = re.compile(r"<environment_details>|^\(Open file: .*\)\n\(Current directory", re.M)
 _TRAILER = re.compile(
     r"\[(?:The command completed|Command finished|Current working directory|Python interpreter)"
     r".*\]|(?:Command|Process) exited with code \d+"
@@ -96,6 +100,10 @@ def unwrap(answer: str) -> Observation:
     said = _EXIT_CODE.search(lead[0] if lead else answer[:_ENDS].partition("\n")[0])
     if lead:
         answer = answer[lead.end() :]
+    if ("<environment_details>" in answer or "(Open file: " in answer) and (
+        state := _STATE.search(answer)
+    ):
+        answer = answer[: state.start()]
     while _TRAILER.fullmatch(last := answer.rstrip("\n").rpartition("\n")[2]):
         said = said or _EXIT_CODE.match(last)
         answer = answer.rstrip("\n").removesuffix(last)

@@ -76,7 +76,7 @@ class FileTree:
         if operation.kind == "replace" and operation.old == operation.new:
             raise EditError("its old and new text are the same")
         if operation.kind == "insert":
-            self.pad(path, operation.number)
+            self.pad(path, operation.number + operation.removed)
         text = self.read(path)
         if text is not None and gaps.is_partial(text):
             self.write(path, self._edit_part(path, text, operation))

@@ -17,6 +17,9 @@ from agentttc.trigger.parse.streams import Stream
 
 _GUTTER = re.compile(r" *(\d{1,6})(?:\t|→| ?\| ?|: ?|(?=\r?\n))")
 _TAB_GUTTER = re.compile(r" *(\d{1,6})(?:\t|(?=\r?\n))")
+# SWE-agent's window puts no space after the number.
+_WINDOW_GUTTER = re.compile(r"(\d{1,6}):")
+_WINDOW = re.compile(r"^\[File: .+ lines total\)\]$", re.MULTILINE)
 _RANGE = re.compile(r"(\d{1,6})(?:,(\+?)(\d{1,6}|\$))? ?p")
 _TOTAL = re.compile(r"End of file - total (\d{1,6}) lines|\((\d{1,6}) lines total\)")
 _COMPLAINT = re.compile(r"\W{0,2}(?:error\b|tool_use_error|(?:cat|sed|nl|head|bash): |file )", re.I)
@@ -105,6 +108,10 @@ def _read(view: _View, seen: Observation) -> Shown | None:
 def shown_by_tool(path: str, arguments: Mapping[str, Any], seen: Observation) -> Shown | None:
     if _COMPLAINT.match(seen.output) or seen.output.startswith("Here's the files"):
         return None
+    if window := _WINDOW.search(seen.output, 0, 2000):
+        lines = _numbered(lines_of(_ended(seen.output[window.end() :])), _WINDOW_GUTTER)
+        total = _TOTAL.search(window[0])
+        return Shown(path, lines, int(total[2]) if total else None) if lines else None
     limited = any(arguments.get(name) for name in (*_STARTS, *_LIMITS))
     rows = _whole_lines(seen)
     lines = _numbered(rows, _GUTTER)

@@ -39,7 +39,7 @@ TOOLS: Mapping[str, Tool] = {
         "str_replace_editor str_replace_based_edit_tool str_replace_based_editor file_editor"
         " text_editor editor",
     ),
-    **_known("read", "read read_file view view_file open open_file"),
+    **_known("read", "read read_file view view_file open open_file goto scroll_up scroll_down"),
     **_known("write", "write write_file write_to_file create create_file save_file"),
     **_known(
         "edit",
@@ -56,7 +56,7 @@ CODE = ("command", "cmd", "commands", "script", "code", "input", "patch", "patch
 WHOLE = ("content", "file_text", "contents", "text")
 OLD = ("old_str", "old_string", "oldString", "oldText", "old_text", "search")
 NEW = ("new_str", "new_string", "newString", "newText", "new_text", "replace", "insert_text")
-_OTHER_TEXT = ("new_source", "code_edit", "diff", *WHOLE)
+_OTHER_TEXT = ("new_source", "code_edit", "diff", "replacement_text", *WHOLE)
 _FOLDERS = ("workdir", "cwd", "working_directory", "directory", "dir_path")
 _EDITOR_COMMANDS: dict[str, Role] = {
     "view": "read",

@@ -37,6 +37,8 @@ class Operation(NamedTuple):
     number: int = 1
     """How often `old` must occur, the line to insert after, or a patch's fuzz."""
     hunks: Sequence[Hunk] = ()
+    removed: int = 0
+    """How many lines, after line `number`, the new text takes the place of."""
 
 
 def lines_of(text: str) -> list[str]:
@@ -63,7 +65,7 @@ def edited(text: str | None, operation: Operation) -> str | None:
 
 
 def _replace(text: str, operation: Operation) -> str:
-    _, path, new, old, wanted, _ = operation
+    _, path, new, old, wanted = operation[:5]
     if old == new:
         raise EditError("its old and new text are the same")
     if "\r\n" in text and "\r" not in old + new:
@@ -82,7 +84,8 @@ def _insert(text: str, operation: Operation) -> str:
     lines, number = lines_of(text), operation.number
     if number > len(lines) + 1:
         raise EditError(f"{operation.path} has no line {number}")
-    head, tail = (text, "") if number < 0 else ("".join(lines[:number]), "".join(lines[number:]))
+    number = len(lines) if number < 0 else number
+    head, tail = "".join(lines[:number]), "".join(lines[number + operation.removed :])
     return _ended(head) + _ended(operation.new) + tail
 
 
