@@ -66,7 +66,8 @@ class Client:
         """One step. `fields`, such as temperature, go to the server. Cancelling it aborts it."""
         request = fields | {"messages": list(messages)} | ({"tools": list(tools)} if tools else {})
         check_request(request | {"model": self._selector.model})
-        if reason := "stream" if fields.get("stream") else reason_not_to_select(request):
+        config = self._selector.config
+        if reason := "stream" if fields.get("stream") else reason_not_to_select(request, config):
             raise InputError(f"a step returns one chosen reply, so it cannot take {reason}")
         format = self._actions or (ToolCalls(tools) if tools else TextActions())
         step = await self._selector.step(

@@ -174,6 +174,8 @@ class Scripted:
         usage = {"prompt_tokens": 100, "completion_tokens": len(deltas)}
         usage["total_tokens"] = 100 + len(deltas)
         envelope = {"id": "chatcmpl-1", "created": 1, "model": body["model"]}
+        if body.get("return_token_ids"):
+            envelope["prompt_token_ids"] = list(range(usage["prompt_tokens"]))
         call = {"id": f"call-{uuid.uuid4().hex[:8]}", "type": "function"}
 
         def choice(key, part):
@@ -187,7 +189,10 @@ class Scripted:
             logprobs = None
             if body.get("logprobs") and reply.logprobs:
                 logprobs = {"content": [_entry(piece, reply, body) for piece, _, _ in part]}
-            return {"index": 0, key: {"role": "assistant"} | message, "logprobs": logprobs}
+            fields = {"index": 0, key: {"role": "assistant"} | message, "logprobs": logprobs}
+            if body.get("return_token_ids"):
+                fields["token_ids"] = [token_id(piece) for piece, _, _ in part]
+            return fields
 
         if not body.get("stream"):
             whole = {"choices": [choice("message", deltas) | ending], "usage": usage}
@@ -216,9 +221,13 @@ class Scripted:
         return response
 
 
+def token_id(piece):
+    return len(piece) + 1000
+
+
 def _entry(piece, reply, body):
     """As vLLM writes one, so that it costs a client as much to read."""
-    token = f"token_id:{len(piece) + 1000}" if body.get("return_tokens_as_token_ids") else piece
+    token = f"token_id:{token_id(piece)}" if body.get("return_tokens_as_token_ids") else piece
     rival = {"token": token, "logprob": -reply.confidence, "bytes": list(token.encode())}
     top = [rival] * body.get("top_logprobs", 0)
     return rival | {"bytes": list(piece.encode()), "top_logprobs": top}

@@ -43,7 +43,8 @@ class StepEndpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange, caller = _read(Request(scope), self._dialect)
         request = exchange.request
-        if reason := reason_not_to_select(request):  # Only chat completions can ask for such.
+        config = self._upstream.selector(request["model"], caller.key, caller.overrides).config
+        if reason := reason_not_to_select(request, config):  # Only in chat completions.
             _warn_once(reason)
             self._metrics.passed_through.labels(reason).inc()
             return await self._pass_through(request, caller, scope, receive, send)

@@ -13,6 +13,7 @@ from agentttc.engines.base import ChatRequest, ChatResponse
 from agentttc.errors import ModelNotFoundError
 from agentttc.log.records import StepRecord
 from agentttc.step.preview import Preview, Show
+from agentttc.step.request import asks_for_tokens
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,11 @@ class StepRunner:
         format = ToolCalls(tools) if tools else self._text_format
         request = request | {"messages": self._winners.restored(caller.key, messages)}
         preview = show and Preview(format, show, request.get("include_reasoning") is not False)
+        # Tokens must spell the text beside them, so with those all waits for the winner.
+        live = None if asks_for_tokens(request) else preview
         try:
             step = await selector.step(
-                request, format, episode=episode, preview=preview, unstreamed=not show
+                request, format, episode=episode, preview=live, unstreamed=not live
             )
         except ModelNotFoundError:
             # We saw that in its list of models. Let the upstream say so in its own words.

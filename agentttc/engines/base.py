@@ -41,6 +41,8 @@ class Tokens:
     prefilled: int = 0
     # ZIP-RC's joint at each token. Too large for the log, which has its expectations.
     joints: list[Floats] = field(default_factory=list, compare=False, repr=False)
+    # Once the reply has ended: what its choice holds beside the message, for the caller.
+    choice_fields: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def __len__(self) -> int:
         return max(len(self.ids), len(self.pieces))
@@ -51,7 +53,7 @@ class Tokens:
         self.joints += more.joints
         for name, values in more.signals.items():
             self.signals.setdefault(name, []).extend(values)
-        self.finish = more.finish
+        self.finish, self.choice_fields = more.finish, more.choice_fields
         self.prefilled += more.prefilled
 
 

@@ -73,7 +73,7 @@ class ChatEngine:
         try:
             while not answered:
                 sent = negotiation.body
-                batches = self.server.events(_PATH, sent, sibling=sibling, mark_end=True)
+                batches = self.server.events(_PATH, sent, sibling=sibling, of_chat=True)
                 try:
                     async with aclosing(batches):
                         async for events in batches:
@@ -93,10 +93,12 @@ class ChatEngine:
                 self.traits.bill.add(into.usage)
         url = self.server.endpoint.public_url
         into.end(limit_of(sent), url)
-        if any(entry.get("top_logprobs") for entry in into.logprobs):
+        if into.has_top_logprobs:
             self.traits.gave_logprobs = True
         elif CONFIDENCE not in readout.signals and not into.is_empty:
             raise no_logprobs(url)  # A probe's values travel as logprobs.
+        if request.get("logprobs"):
+            into.choice_fields["logprobs"] = _as_asked(into.logprobs, request)
 
     def body(self, request: ChatRequest) -> dict[str, Any]:
         if len(request.get("logit_bias") or ()) > MAX_LOGIT_BIAS:
@@ -117,8 +119,9 @@ class ChatEngine:
             fields |= {"stream": True, "stream_options": {"include_usage": True}}
         if streamed and self.model.on_vllm:
             fields["stream_interval"] = request.get("stream_interval") or STREAM_INTERVAL
-        fields |= {"logprobs": True, "top_logprobs": logprobs_to_request(readout.top_k)}
-        if self.model.on_vllm:
+        top = max(logprobs_to_request(readout.top_k), request.get("top_logprobs") or 0)
+        fields |= {"logprobs": True, "top_logprobs": top}
+        if self.model.on_vllm and not request.get("logprobs"):  # Else the caller reads them too.
             # Unlike return_token_ids, this does not send the prompt's ids back too.
             fields["return_tokens_as_token_ids"] = True
         return fields
@@ -160,6 +163,13 @@ class ChatPrefix:
 
     async def aclose(self) -> None:
         self._replies.clear()
+
+
+def _as_asked(entries: list[dict[str, Any]], request: ChatRequest) -> dict[str, Any] | None:
+    """The logprobs, less the alternatives that only we asked for."""
+    top = request.get("top_logprobs") or 0
+    content = [each | {"top_logprobs": (each.get("top_logprobs") or [])[:top]} for each in entries]
+    return {"content": content} if content else None
 
 
 def _for_llama_cpp(body: dict[str, Any]) -> dict[str, Any]:

@@ -6,10 +6,13 @@ from agentttc.actions import Message, text_of
 from agentttc.actions.reasoning import THINK_END, reasoning_fields
 from agentttc.engines.base import ChatResponse, Finish
 from agentttc.engines.call_stream import CallStream, mend_surrogates
+from agentttc.engines.events import UNREAD_LOGPROBS, object_in
 from agentttc.errors import ServerUnavailableError
 
 _TEXT_FIELDS = ("reasoning", "reasoning_content", "content", "refusal")
-_ENVELOPE = ("id", "created", "model", "system_fingerprint")
+_ENVELOPE = ("id", "created", "model", "system_fingerprint", "prompt_token_ids")
+# What is rebuilt here. The rest of a whole completion is handed on as it came.
+_REBUILT = {*_TEXT_FIELDS, "role", "tool_calls", "index", "message", "finish_reason", "logprobs"}
 # Servers have many words for a normal end, and few for the others.
 _BROKEN = ("abort", "aborted", "cancelled", "error", "timeout", "insufficient_system_resource")
 _FILTERED = ("content_filter", "safety", "recitation", "refusal", "sensitive")
@@ -20,11 +23,15 @@ _MOST_TOKENS = 1 << 24
 
 class ChatStream:
     def __init__(self) -> None:
-        self.logprobs: list[dict[str, Any]] = []
         self.finish_reason: str | None = None
         self.usage: dict[str, Any] = {}
         # The reply as the model might have written it, for when no logprobs show its tokens.
         self.spelt: list[str] = []
+        # What the choice holds beside its message, such as `token_ids`.
+        self.choice_fields: dict[str, Any] = {}
+        self._logprobs: list[dict[str, Any]] = []
+        self._unread_logprobs: list[bytes] = []
+        self._message_fields: Message = {}
         self._envelope: dict[str, Any] = {}
         self._texts: dict[str, list[str]] = {}
         self._calls = CallStream()
@@ -32,6 +39,8 @@ class ChatStream:
 
     def add(self, event: dict[str, Any]) -> None:
         """Take one chunk, or one whole completion."""
+        if unread := event.pop(UNREAD_LOGPROBS, None):
+            self._unread_logprobs.append(unread)
         if not self._envelope.get("id"):  # Azure's first chunk has an empty one.
             self._envelope |= {key: event[key] for key in _ENVELOPE if key in event}
         self._closed |= bool(event.get("done"))
@@ -40,14 +49,30 @@ class ChatStream:
         for choice in event.get("choices") or ():
             if (reason := choice.get("finish_reason")) and str(reason).lower() not in _NO_REASON:
                 self.finish_reason = str(reason).lower()
-            logprobs = choice.get("logprobs")
-            if isinstance(logprobs, dict) and isinstance(entries := logprobs.get("content"), list):
-                self.logprobs += [entry for entry in entries if isinstance(entry, dict)]
+            if entries := _entries_in(choice.get("logprobs")):
+                self.logprobs.extend(entries)
+            if ids := choice.get("token_ids"):
+                self.choice_fields.setdefault("token_ids", []).extend(ids)
+            if (stop := choice.get("stop_reason")) is not None:
+                self.choice_fields["stop_reason"] = stop
             if delta := choice.get("delta"):
                 self._add_delta(delta, whole=False)
             elif (message := choice.get("message")) and self.is_empty:  # Else it is a repeat.
                 self._add_delta(message, whole=True)
                 self._closed = True
+                self._envelope |= _others(event)
+                self.choice_fields, self._message_fields = _others(choice), _others(message)
+
+    @property
+    def logprobs(self) -> list[dict[str, Any]]:
+        for unread in self._unread_logprobs:
+            self._logprobs += _entries_in(object_in(unread))
+        self._unread_logprobs.clear()
+        return self._logprobs
+
+    @property
+    def has_top_logprobs(self) -> bool:
+        return bool(self._unread_logprobs) or any(e.get("top_logprobs") for e in self._logprobs)
 
     def _add_delta(self, delta: Message, whole: bool) -> None:
         for name in _TEXT_FIELDS:
@@ -84,13 +109,26 @@ class ChatStream:
     @property
     def message(self) -> Message:
         texts = {name: mend_surrogates("".join(parts)) for name, parts in self._texts.items()}
-        return tidy_message(texts | {"tool_calls": self._calls.calls})
+        return tidy_message(texts | {"tool_calls": self._calls.calls}) | self._message_fields
 
     @property
     def response(self) -> ChatResponse:
         choice = {"index": 0, "message": self.message, "finish_reason": self.finish_reason}
-        completion = {"object": "chat.completion", "choices": [choice], "usage": self.usage}
-        return self._envelope | completion
+        choices = [choice | self.choice_fields]
+        return self._envelope | {
+            "object": "chat.completion",
+            "choices": choices,
+            "usage": self.usage,
+        }
+
+
+def _entries_in(logprobs: Any) -> list[dict[str, Any]]:
+    entries = logprobs.get("content") if isinstance(logprobs, dict) else None
+    return [each for each in entries if isinstance(each, dict)] if isinstance(entries, list) else []
+
+
+def _others(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value and key not in _REBUILT}
 
 
 def _counted(usage: Any) -> dict[str, Any]:

@@ -44,7 +44,7 @@ class TokenCursor:
         elif total > self._given and tokens.signals.keys() == {CONFIDENCE}:
             tokens.extend(_stand_ins("", total - self._given))
         tokens.finish = "stop" if stream.finish_reason in ("stop", "tool_calls") else "length"
-        tokens.prefilled = prefilled_in(stream.usage)
+        tokens.prefilled, tokens.choice_fields = prefilled_in(stream.usage), stream.choice_fields
         return tokens
 
     def _read_or_count(self, entries: list[dict[str, Any]]) -> Tokens:

@@ -9,10 +9,17 @@ import aiohttp
 import orjson
 
 DONE = b"[DONE]"
+# The key of an event that holds the JSON of its logprobs.
+UNREAD_LOGPROBS = "unread_logprobs"
 
 _STREAM_STARTS = (b"d", b"e", b"i", b"r", b":")  # data, event, id, retry, or a comment.
 # orjson would round a long integer among them to a float.
 _ARGUMENTS_AS_OBJECT = re.compile(rb'"arguments"\s*:\s*\{')
+# As vLLM and OpenAI write them: how a choice's logprobs open, and their last entry's alternatives.
+_LOGPROBS, _ENTRIES, _TOP = b'"logprobs":', b'{"content":[{', b'"top_logprobs":[{'
+_TO_THEIR_END = re.compile(
+    rb'(?:[^"\[\]]++|"(?:[^"\\]|\\.)*+"|\[[\d,]*+\])*+\]\}\](?:,"refusal":null)?\}'
+)
 
 
 async def payloads_in(content: aiohttp.StreamReader) -> AsyncIterator[list[bytes]]:
@@ -46,6 +53,19 @@ def object_in(data: bytes) -> dict[str, Any] | None:
             continue
         return value if isinstance(value, dict) else None
     return None
+
+
+def split_logprobs(data: bytes) -> tuple[bytes, bytes]:
+    """A chat reply with null for its logprobs, and their JSON. Or all of it, and nothing.
+
+    They are most of a draft's bytes, and only a critical step reads them.
+    """
+    start, last = data.find(_LOGPROBS + _ENTRIES) + len(_LOGPROBS), data.rfind(_TOP)
+    if len(_LOGPROBS) <= start < last and (end := _TO_THEIR_END.match(data, last + len(_TOP))):
+        rest = b"%bnull%b" % (data[:start], data[end.end() :])
+        if not _ARGUMENTS_AS_OBJECT.search(rest):  # Those could hold anything.
+            return rest, data[start : end.end()]
+    return data, b""
 
 
 def reason_in(body: bytes) -> str:

@@ -18,7 +18,14 @@ import aiohttp
 import orjson
 import tenacity
 
-from agentttc.engines.events import DONE, object_in, payloads_in, reason_in
+from agentttc.engines.events import (
+    DONE,
+    UNREAD_LOGPROBS,
+    object_in,
+    payloads_in,
+    reason_in,
+    split_logprobs,
+)
 from agentttc.engines.rate_limits import LONGEST_WAIT, SiblingPause, backoff, wait_asked
 from agentttc.errors import (
     ConfigError,
@@ -142,18 +149,20 @@ class Server:
             return self._decode(await response.read())
 
     async def events(
-        self, path: str, body: Mapping[str, Any], *, sibling: bool = False, mark_end: bool = False
+        self, path: str, body: Mapping[str, Any], *, sibling: bool = False, of_chat: bool = False
     ) -> AsyncGenerator[list[dict[str, Any]], None]:
         """Server-sent events, as many at a time as have arrived. Closing it aborts the request.
 
-        A `sibling` waits out rate limits. With `mark_end`, the closing `[DONE]` is an event too.
+        A `sibling` waits out rate limits. With `of_chat`, the closing `[DONE]` is an event too,
+        and the events are for a `ChatStream`, which parses their logprobs only if they are read.
         """
+        decode = self._decode_but_logprobs if of_chat else self._decode
         async with (self._request_in_turn if sibling else self.request)(path, body) as response:
             async for payloads in payloads_in(response.content):
                 events = [
-                    {"done": True} if payload == DONE else self._decode(payload)
+                    {"done": True} if payload == DONE else decode(payload)
                     for payload in payloads
-                    if mark_end or payload != DONE
+                    if of_chat or payload != DONE
                 ]
                 if events:
                     yield events
@@ -206,6 +215,10 @@ class Server:
                 f"cannot reach {self.endpoint.public_url} ({self._scrub(str(error))}); "
                 "start the server with `vllm serve MODEL`, or correct base_url"
             ) from None
+
+    def _decode_but_logprobs(self, data: bytes) -> Any:
+        rest, logprobs = split_logprobs(data)
+        return self._decode(rest) | {UNREAD_LOGPROBS: logprobs}
 
     def _decode(self, data: bytes) -> Any:
         if (payload := object_in(data)) is None:

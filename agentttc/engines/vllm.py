@@ -95,6 +95,8 @@ class VllmEngine(ChatEngine):
         return self.probes.columns(readout).read(entries)
 
     async def open(self, request: ChatRequest) -> Prefix:
+        if request.get("logprobs"):  # Only a chat completion has them as the caller expects.
+            return await super().open(request)
         body = self.body(request)
         try:
             rendered = await self.call(RENDER, body)

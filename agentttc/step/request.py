@@ -4,7 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from agentttc.engines.base import ChatRequest
+from agentttc.config import TTCConfig
+from agentttc.engines.base import CONFIDENCE, ChatRequest
 from agentttc.errors import InputError
 from agentttc.problems import field_of
 
@@ -13,10 +14,8 @@ _WANT_MORE_THAN_A_MESSAGE = (
     "audio",
     "echo",
     "functions",
-    "logprobs",
+    "logprob_token_ids",
     "prompt_logprobs",
-    "return_token_ids",
-    "top_logprobs",
     "use_beam_search",
 )
 
@@ -50,6 +49,7 @@ class _Request(_Shape):
     messages: list[Any] = Field(min_length=1)
     tools: list[_Tool] | None = Field(default=None, fail_fast=True)
     n: int | None = None
+    top_logprobs: int | None = None
     stream: bool | None = None
     stream_options: dict[str, Any] | None = None
     max_tokens: float | None = None
@@ -95,10 +95,27 @@ def _are_parts(content: Any) -> bool:
     )
 
 
-def reason_not_to_select(request: ChatRequest) -> str | None:
+def asks_for_tokens(request: ChatRequest) -> bool:
+    """As a rollout for reinforcement learning does."""
+    return bool(request.get("logprobs") or request.get("return_token_ids"))
+
+
+def reason_not_to_select(request: ChatRequest, config: TTCConfig) -> str | None:
     """What the request asks for that one chosen message cannot give."""
     if request.get("n") not in (None, 1):
         return "n"
     if any(not tool.get("function") for tool in request.get("tools") or ()):
         return "tools that are not functions"
+    if (top := request.get("top_logprobs")) and (top < 0 or not request.get("logprobs")):
+        return "top_logprobs below 0, or without logprobs"
+    if asks_for_tokens(request):
+        if config.engine == "local":
+            return "logprobs or return_token_ids on the local engine"
+        if request.get("include_reasoning") is False:
+            return "logprobs or return_token_ids that leave out the reasoning"
+        strategy = config.strategy
+        if request.get("logprobs") and (
+            strategy.needs.resume or CONFIDENCE not in strategy.readout.signals
+        ):
+            return "logprobs beside a strategy that forks or runs a probe"
     return next(filter(request.get, _WANT_MORE_THAN_A_MESSAGE), None)

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from agentttc.actions import ActionFormat, History
 from agentttc.config import TTCConfig
@@ -197,10 +198,15 @@ def _response(request: ChatRequest, draft: Draft, winner: Candidate | None) -> C
         finish = winner.tokens.finish
         calls = winner.message.get("tool_calls") and finish == "stop"
         prompt, completion = response["usage"].get("prompt_tokens", 0), len(winner.tokens)
-        choice = {"message": winner.message, "finish_reason": "tool_calls" if calls else finish}
+        choice: dict[str, Any] = {
+            "message": winner.message,
+            "finish_reason": "tool_calls" if calls else finish,
+        }
+        if request.get("return_token_ids"):
+            choice["token_ids"] = winner.tokens.ids or None
         usage = {"prompt_tokens": prompt, "completion_tokens": completion}
         response = response | {
-            "choices": [{"index": 0} | choice],
+            "choices": [{"index": 0} | choice | winner.tokens.choice_fields],
             "usage": usage | {"total_tokens": prompt + completion},
         }
     if request.get("include_reasoning") is False:

@@ -140,7 +140,7 @@ def test_models_pass_through(proxy, upstream):
 
 
 @pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize("own", [{"n": 2}, {"logprobs": True, "top_logprobs": 2}])
+@pytest.mark.parametrize("own", [{"n": 2}, {"prompt_logprobs": 2}])
 def test_a_request_for_more_than_one_message_passes_through(proxy, upstream, own, stream):
     upstream.answer = lambda body: Reply(content="```bash\nsed -i s/a/b/ src/app.py\n```")
 

@@ -10,7 +10,7 @@ import pytest
 
 from rig.proxy import BASH, serving
 from rig.replies import thinking, thought, tool_call
-from tests.proxy.test_chat import HTTP, post
+from tests.proxy.test_chat import HTTP, TASK, post
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +64,35 @@ def test_a_client_reads_and_then_streams_the_best_edit(vllm, real, complete):
     (call,) = edit.choices[0].message.tool_calls
     command = f"sed -i s/None/{winning_idea(second)}/ app.py"
     assert json.loads(call.function.arguments) == {"command": command}
+
+
+@pytest.mark.parametrize("logprobs", [{}, {"logprobs": True, "top_logprobs": 2}])
+def test_a_rollout_gets_the_tokens_of_the_winner(vllm, real, logprobs):
+    edits = [thinking(thought(i, 16), tool_call(f"sed -i s/None/{i}/ app.py")) for i in range(3)]
+
+    def ask(server, replies):
+        messages = [{"role": "user", "content": vllm.script(replies)}]
+        fields = {"model": vllm.model, "messages": messages, "return_token_ids": True}
+        return post(server, **fields, **logprobs).json()
+
+    for drafted in range(2):  # Two drafts, so that a sibling has a chance to win.
+        reply = ask(real, edits[drafted:] + edits[:drafted])
+        (choice,), record = reply["choices"], real.records()[-1]
+        (direct,) = ask(vllm, [edits[int(winning_idea(record))]])["choices"]
+        assert choice["token_ids"] == direct["token_ids"]
+        assert len(reply["prompt_token_ids"]) == reply["usage"]["prompt_tokens"]
+        if logprobs:
+            ours, theirs = (each["logprobs"]["content"] for each in (choice, direct))
+            assert [entry["token"] for entry in ours] == [entry["token"] for entry in theirs]
+            assert {len(entry["top_logprobs"]) for entry in ours} == {2}
+
+
+def test_tokens_are_counted_as_vllm_counts_a_prompt(vllm, real):
+    tool = {"name": "bash", "input_schema": BASH["function"]["parameters"]}
+    prompt = {"model": vllm.model, "messages": TASK, "tools": [tool]}
+    counted = HTTP.post(f"{real.url}/messages/count_tokens", json=prompt).json()
+    usage = HTTP.post(f"{real.url}/messages", json=prompt | {"max_tokens": 1}).json()["usage"]
+    assert counted == {"input_tokens": usage["input_tokens"] + usage["cache_read_input_tokens"]}
 
 
 @pytest.mark.parametrize("mistake", [{"model": "nonesuch"}, {"temperature": -1}, {"top_k": "x"}])
