@@ -1,49 +1,43 @@
-"""What the proxy adds to a routine step beside its peers, how it bears load, and the viewer.
+"""What the proxy adds to a routine reply's first token and whole step, its load, and the viewer.
 
-The upstream is scripted and answers at once. Each peer is timed if its program is found.
+The upstream is scripted. Each peer is timed if its program is found.
 """
 
 import asyncio
-import random
 import shutil
-import statistics
 import tempfile
-import time
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import aiohttp
-import orjson
 from common import argument_parser, print_figures, print_table
 
 # isort: split
 from parts import proxy_servers
 from parts.proxy_load import under_load
 from parts.proxy_page import page_figures
+from parts.proxy_requests import (
+    TURNS,
+    Ask,
+    chat_request,
+    medians,
+    messages_request,
+    responses_request,
+)
 
-from agentttc.engines.base import STREAM_INTERVAL
-from rig.proxy import BASH, serving
+from rig.proxy import serving
 from rig.replies import thought
-from rig.scripted import MODEL, Reply
+from rig.scripted import Reply
 
-PARTS = ("latency", "load", "page")
+PARTS = ("first-token", "latency", "load", "page")
 PEERS = {
     "its_hub": ("its-iaas", proxy_servers.its_hub),
     "optillm": ("optillm", proxy_servers.optillm),
 }
-# Each turn holds about 1,000 tokens, at four characters a token.
-TURNS = {"short": 1, "100k": 100}
 REPLY_TOKENS = (30, 100, 300)
 # What we ask of the upstream for a draft. Sent directly, it shows the upstream's part of our time.
-DRAFT = {
-    "stream": True,
-    "stream_interval": STREAM_INTERVAL,
-    "logprobs": True,
-    "top_logprobs": 6,
-    "return_tokens_as_token_ids": True,
-}
-_WARM_UP = 10
+DRAFT = {"logprobs": True, "top_logprobs": 6, "return_tokens_as_token_ids": True}
+_CHAT = "chat/completions"
 
 
 def routine(body: dict[str, Any]) -> Reply:
@@ -51,34 +45,33 @@ def routine(body: dict[str, Any]) -> Reply:
     return Reply(content=thought(0, words=tokens - 18), command="grep -rn value src")
 
 
-def request(turns: int, reply_tokens: int) -> dict[str, Any]:
-    messages: list[dict[str, Any]] = [
-        {"role": "system", "content": str(reply_tokens)},
-        {"role": "user", "content": "Fix the bug."},
-    ]
-    for turn in range(turns):
-        function = {"name": "bash", "arguments": f'{{"command": "cat src/part_{turn}.py"}}'}
-        call = {"id": f"call-{turn}", "type": "function", "function": function}
-        output = "".join(f'    value_{i:03} = compute("key", {turn:4})\n' for i in range(100))
-        messages.append({"role": "assistant", "content": thought(turn), "tool_calls": [call]})
-        messages.append({"role": "tool", "tool_call_id": call["id"], "content": output})
-    return {"model": MODEL, "messages": messages, "tools": [BASH]}
+def paced(body: dict[str, Any]) -> Reply:
+    """Tokens come 5 ms apart, so a proxy that waits for a few of them shows it."""
+    if body.get("tools"):
+        return Reply(reasoning="Perhaps it is in src.", command="grep -rn value src", delay=0.005)
+    return Reply(content="Perhaps it is in src.\n```bash\ngrep -rn value src\n```", delay=0.005)
 
 
-async def medians(urls: dict[str, str], fields: dict[str, Any], rounds: int) -> dict[str, float]:
-    """Milliseconds a request. The servers take turns, in a new order each round."""
-    times: dict[str, list[float]] = {name: [] for name in urls}
-    order = random.Random(0)
-    bodies = dict.fromkeys(urls, orjson.dumps(fields)) | {"logprobs": orjson.dumps(fields | DRAFT)}
-    async with aiohttp.ClientSession(headers={"Content-Type": "application/json"}) as session:
-        for _ in range(_WARM_UP + rounds):
-            for name in order.sample(list(urls), len(urls)):
-                url, started = f"{urls[name]}/chat/completions", time.perf_counter()
-                async with session.post(url, data=bodies[name]) as response:
-                    reply = await response.read()
-                times[name].append(1000 * (time.perf_counter() - started))
-                assert b"grep" in reply, f"{name} answered {reply[:300]!r}"
-    return {name: statistics.median(values[_WARM_UP:]) for name, values in times.items()}
+def first_token(folder: Path, rounds: int) -> dict[str, Any]:
+    figures = {}
+    with proxy_servers.upstream(paced) as direct, serving(direct, folder) as proxy:
+        for history, turns in TURNS.items():
+            chat = chat_request(turns, "Be brief.")
+            cases = {
+                "chat": (_CHAT, chat, chat),
+                "chat with no tools": (_CHAT, chat | {"tools": None}, chat | {"tools": None}),
+                "responses": ("responses", responses_request(turns, "Be brief."), chat),
+                "messages": ("messages", messages_request(turns, "Be brief."), chat),
+            }
+            for dialect, (path, own, as_chat) in cases.items():
+                asks = {
+                    "direct": Ask(f"{direct}/{_CHAT}", as_chat | {"stream": True}),
+                    "agentttc": Ask(f"{proxy.url}/{path}", own | {"stream": True}),
+                }
+                times = asyncio.run(medians(asks, rounds, until=b"Perhaps"))
+                figures[f"{history} history, {dialect}"] = _beside_direct(times)
+    _print_rows("The first token of a routine reply, median ms", figures)
+    return figures
 
 
 def latency(folder: Path, programs: dict[str, str], rounds: int) -> dict[str, Any]:
@@ -86,22 +79,31 @@ def latency(folder: Path, programs: dict[str, str], rounds: int) -> dict[str, An
     with ExitStack() as stack:
         direct = stack.enter_context(proxy_servers.upstream(routine))
         urls = {"direct": direct, "agentttc": stack.enter_context(serving(direct, folder)).url}
-        urls["logprobs"] = direct
         for name, program in programs.items():
             urls[name] = stack.enter_context(PEERS[name][1](program, direct, str(folder)))
         for history, turns in TURNS.items():
             for tokens in REPLY_TOKENS:
-                times = asyncio.run(medians(urls, request(turns, tokens), rounds))
-                base = times.pop("direct")
-                row = {"direct": base} | {f"{name} adds": ms - base for name, ms in times.items()}
+                body = chat_request(turns, system=str(tokens))
+                asks = {name: Ask(f"{url}/{_CHAT}", body) for name, url in urls.items()}
+                asks["logprobs"] = Ask(f"{direct}/{_CHAT}", body | DRAFT)
+                row = _beside_direct(asyncio.run(medians(asks, rounds)))
                 if programs:
                     faster = min(row[f"{name} adds"] for name in programs)
-                    row["share of faster peer"] = row["agentttc adds"] / faster
-                case = f"{history} history, {tokens}-token reply"
-                figures[case] = {name: round(value, 2) for name, value in row.items()}
-    rows = [(case, *row.values()) for case, row in figures.items()]
-    print_table("A routine step, median ms", ["case", *row], rows)
+                    row["share of faster peer"] = round(row["agentttc adds"] / faster, 2)
+                figures[f"{history} history, {tokens}-token reply"] = row
+    _print_rows("A routine step, median ms", figures)
     return figures
+
+
+def _beside_direct(times: dict[str, float]) -> dict[str, float]:
+    base = times.pop("direct")
+    row = {"direct": base} | {f"{name} adds": ms - base for name, ms in times.items()}
+    return {name: round(ms, 2) for name, ms in row.items()}
+
+
+def _print_rows(title: str, figures: dict[str, dict[str, float]]) -> None:
+    header = ["case", *next(iter(figures.values()))]
+    print_table(title, header, [(case, *row.values()) for case, row in figures.items()])
 
 
 def main() -> None:
@@ -115,13 +117,15 @@ def main() -> None:
     for part in options.only or PARTS:
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
-            if part == "latency":
+            if part == "first-token":
+                figures[part] = first_token(folder, 30 if options.quick else 100)
+            elif part == "latency":
                 figures[part] = latency(folder, programs, 60 if options.quick else 300)
-                continue
-            figures[part] = (
-                under_load(folder, 10_000) if part == "load" else page_figures(folder, 500)
-            )
-            print_table(part, ["figure", "value"], figures[part].items())
+            else:
+                figures[part] = (
+                    under_load(folder, 10_000) if part == "load" else page_figures(folder, 500)
+                )
+                print_table(part, ["figure", "value"], figures[part].items())
     print_figures(figures)
 
 
