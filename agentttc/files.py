@@ -15,6 +15,8 @@ _SUFFIXES_IN_RUNS = (".json", ".jsonl", ".diff")
 
 def make_private_folder(path: Path) -> None:
     """Folders that exist are the user's own, and keep their mode."""
+    if path.is_dir():
+        return
     for folder in reversed([each for each in (path, *path.parents) if not each.is_dir()]):
         folder.mkdir(mode=0o700, exist_ok=True)
 

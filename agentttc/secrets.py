@@ -37,8 +37,16 @@ def known_secrets(more: Iterable[str] = ()) -> list[str]:
 
     The longest come first, so that one that holds another goes whole.
     """
-    found = {*more, *_given.copy(), *client_keys.get(), *secrets_in(os.environ)}
+    # Every step asks, and to decode the environment each time was a quarter of a routine one.
+    undecoded = getattr(os.environ, "_data", os.environ)
+    in_environment = _secrets_in_environment(tuple(undecoded.items()))
+    found = {*more, *_given.copy(), *client_keys.get(), *in_environment}
     return sorted({each for secret in found for each in _spellings(secret)}, key=len, reverse=True)
+
+
+@functools.lru_cache(maxsize=1)
+def _secrets_in_environment(_: object) -> tuple[str, ...]:
+    return tuple(secrets_in(os.environ))
 
 
 def secrets_in(settings: Any, named_as_secret: bool = False) -> Iterator[str]:

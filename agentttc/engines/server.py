@@ -127,6 +127,10 @@ class Server:
 
     async def retrying(self, attempt: Callable[[], Awaitable[T]], retries: int | None = None) -> T:
         """Try again after a fault that may pass; never after a refusal."""
+        try:
+            return await attempt()  # Nearly all succeed, and tenacity is slow to set up.
+        except ServerUnavailableError as error:
+            first_failure = [error]
         retry = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception(_may_pass),
             stop=tenacity.stop_after_attempt(1 + min(self.retries, retries or self.retries)),
@@ -136,6 +140,8 @@ class Server:
         )
 
         async def call() -> T:
+            if first_failure:
+                raise first_failure.pop()
             return await attempt()
 
         return await retry(call)

@@ -6,7 +6,6 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 
 from agentttc.config import TTCConfig
 from agentttc.engines.base import ChatRequest, Draft
@@ -88,7 +87,7 @@ class Recorder:
             engine=self._engine,
             outcome=self._outcome(fanout, failure),
             error=describe(self.error) if self.error else failure,
-            trigger=TriggerRecord(**asdict(self.verdict)) if self.verdict else None,
+            trigger=TriggerRecord(**vars(self.verdict)) if self.verdict else None,
             tokens=self._tokens(fanout),
             seconds=self._seconds(fanout),
         )

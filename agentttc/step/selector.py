@@ -6,8 +6,8 @@ import uuid
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import Any, cast
 
 from agentttc.actions import ActionFormat, History
 from agentttc.config import TTCConfig
@@ -113,8 +113,8 @@ class Selector:
         replicas = await connect(self.model, self._endpoints, self.config)
         replica = await place(episode, replicas)
         _check_engine(replica.engine, self.config.strategy)
-        if isinstance(replica.engine, Probing):
-            await replica.engine.prepare(self._readout)
+        if _can_probe(type(replica.engine)):
+            await cast(Probing, replica.engine).prepare(self._readout)
         return replica
 
     async def _draft(
@@ -168,6 +168,12 @@ def _advisor_endpoint(model: AdvisorModel | None) -> Endpoint | None:
     if (variable := model.api_key_variable) and not os.getenv(variable):
         raise ConfigError("the variable that ttc.evidence.model.api_key_variable names is not set")
     return Endpoint(model.base_url, os.getenv(variable) if variable else None)
+
+
+@cache
+def _can_probe(kind: type) -> bool:
+    """To check an instance against a protocol takes as long as to judge its draft."""
+    return issubclass(kind, Probing)
 
 
 def _check_engine(engine: Engine, strategy: Strategy) -> None:
