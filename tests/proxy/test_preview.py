@@ -21,7 +21,12 @@ PROSE = [
     "Here it is:\n\n```python\nprint(1)\nprint(2)\n```\n",
     "这是修复。",
 ]
-THOUGHTS = ["", "", "<think>\nLet me see.\n```bash\nrm MARK\n```\n</think>\n\n"]
+THOUGHTS = [
+    "",
+    "",
+    "<think>\nLet me see.\n```bash\nrm MARK\n```\n</think>\n\n",
+    "<thinking>\nIt is off by one.\n</thinking>\n",
+]
 BLOCKS = [
     "```bash\nsed -i s/a/MARK/ app.py\n```",
     "src/app.py\n```python\n<<<<<<< SEARCH\nold one\n=======\nMARK\n>>>>>>> REPLACE\n```",
@@ -29,6 +34,7 @@ BLOCKS = [
     "**app.py**\n````\nx = MARK\n```\n````",
     "```diff\n--- a/app.py\n+++ b/app.py\n@@\n-old one\n+MARK\n```",
     "<function=bash>\n<parameter=command>echo MARK > a.py</parameter>\n</function>",
+    "I write. <write_to_file>\n<path>a.py</path>\n<content>\nx = MARK\n</content></write_to_file>",
 ]
 
 
