@@ -50,6 +50,7 @@ def create_app(
         return Response(listing, media_type="application/json")
 
     app = FastAPI(openapi_url=None, lifespan=lifespan, redirect_slashes=False)
+    app.state.metrics = metrics
     app.add_middleware(Gate, settings, metrics, api_key, upstream.secrets, host)
     steps = StepRunner(upstream, settings, metrics)
     for base in ("/v1", ""):

@@ -42,7 +42,7 @@ def url_of(listener: socket.socket) -> str:
     return f"http://{f'[{host}]' if ':' in host else host}:{port}/v1"
 
 
-def run(app: ASGIApp, listener: socket.socket, grace: float) -> None:
+def prepare(app: ASGIApp, grace: float) -> uvicorn.Server:
     # Each agent and each sibling holds a socket, and the usual limit is 1024.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):
@@ -57,9 +57,13 @@ def run(app: ASGIApp, listener: socket.socket, grace: float) -> None:
         timeout_keep_alive=_IDLE_SECONDS,
         timeout_graceful_shutdown=grace,  # type: ignore[arg-type]
     )
-    server = uvicorn.Server(config)
     gc.freeze()
     gc.set_threshold(*_GC_THRESHOLDS)
+    return uvicorn.Server(config)
+
+
+def run(app: ASGIApp, listener: socket.socket, grace: float) -> None:
+    server = prepare(app, grace)
     # uvicorn raises the signal again when it has stopped. A clean stop should exit with 0.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, server.handle_exit)

@@ -58,8 +58,8 @@ class ProxySettings(Settings):
         return TextBlock(pattern.pattern) if pattern else TextActions(self.actions)
 
 
-def load_settings(source: str | None) -> tuple[TTCConfig, ProxySettings]:
-    """From a YAML file, or a preset's name."""
+def load_settings(source: str | None, log: Path | None = None) -> tuple[TTCConfig, ProxySettings]:
+    """From a YAML file, or a preset's name. `log` replaces its own."""
     own = None
     if source and Path(source).is_file():
         document = read_yaml(Path(source))
@@ -72,5 +72,7 @@ def load_settings(source: str | None) -> tuple[TTCConfig, ProxySettings]:
         raise ConfigError("the proxy needs a model server; remove `engine: local` from its config")
     if "retries" not in config.model_fields_set:
         config = config.model_copy(update={"retries": _RETRIES})
+    if log:
+        config = config.model_copy(update={"log": log.expanduser().absolute()})
     with explained(ProxySettings, f"{source}: proxy"):
         return config, ProxySettings.model_validate({} if own is None else own)

@@ -4,18 +4,15 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from agentttc.cli.proxy_options import Config, Log, Upstreams
+
 
 def command(
-    upstream: Annotated[
-        list[str], Option(help="The model server's API. Repeat it for several servers.")
-    ],
+    upstream: Upstreams,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8100,
     host: Annotated[str, Option(help="Any but loopback needs --api-key.")] = "127.0.0.1",
-    config: Annotated[
-        str | None,
-        Option("--config", "-c", help="A preset, or a YAML file with `ttc` and `proxy` sections."),
-    ] = None,
-    log: Annotated[Path | None, Option(help="The selection log.", show_default="ttc.log")] = None,
+    config: Config = None,
+    log: Log = None,
     workspace: Annotated[
         Path | None,
         Option(metavar="DIR", help="The agent's folder. Each edit is tried in a copy of it."),
@@ -32,9 +29,7 @@ def command(
     from agentttc.adapters.proxy.app import create_app
     from agentttc.adapters.proxy.settings import load_settings
 
-    ttc, settings = load_settings(config)
-    if log:
-        ttc = ttc.model_copy(update={"log": log.expanduser().absolute()})
+    ttc, settings = load_settings(config, log)
     if workspace:
         ttc = ttc.model_copy(update={"sandbox": ttc.sandbox.on_folder(workspace)})
     api_key, upstream_key = api_key.strip(), upstream_key.strip()

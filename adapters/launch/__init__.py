@@ -1,0 +1,1 @@
+"""`agentttc launch`: the proxy and an agent, in this folder."""

@@ -1,0 +1,44 @@
+"""Real agents, each started by `agentttc launch`, end with the edit that the siblings agree on."""
+
+import os
+import shutil
+import sys
+from contextlib import ExitStack
+
+import pytest
+
+from agentttc import read_log
+from rig import agents
+from rig.scripted import Scripted
+from tests.needs import need
+
+
+@pytest.fixture
+def offline():
+    need(sys.platform == "linux" and not os.geteuid(), "needs root, for a network namespace")
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(agents.only_loopback())
+        except OSError as error:
+            need(False, str(error))
+        yield
+
+
+def check_selection(name, url, project, home):
+    (home / "ttc.yaml").write_text("ttc: {n: 4, evidence: {written: false}}")
+    done = agents.launched(name, url, project, home, ["--config", home / "ttc.yaml"])
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert (project / "calc.py").read_text().strip() == agents.FIXED.strip(), done.stderr
+    assert "Replaced 1 of 1 edit," in done.stderr.splitlines()[-1]
+    records = list(read_log(home / ".local/state/agentttc/selections.jsonl"))
+    (edit,) = (record for record in records if record.pool)
+    assert [each.evidence.dry_run.changed for each in edit.pool.candidates] == [["calc.py"]] * 4
+    return edit
+
+
+@pytest.mark.parametrize("name", agents.SCRIPTED_AGENTS)
+def test_the_siblings_edit_replaces_a_wrong_draft(name, offline, tmp_path):
+    need(shutil.which(name, path=agents.search_path()), f"needs {name}; see .ci/agents.sh")
+    project = agents.new_project(tmp_path)
+    with Scripted(agents.answering(agents.SCRIPTED_AGENTS[name].replies(project))) as upstream:
+        check_selection(name, upstream.url, project, tmp_path)
