@@ -51,7 +51,7 @@ def accuracy(trigger, rows):
 
 def speed(make, rows):
     """A new trigger for every row, so that nothing comes from its cache."""
-    times = [milliseconds(make().judge, [action_of(row)]) for row in rows]
+    times = [milliseconds(make().assess, [action_of(row)]) for row in rows]
     return {"median_ms": statistics.median(times), "p99_ms": statistics.quantiles(times, n=100)[98]}
 
 
@@ -59,9 +59,9 @@ def history_cost(rows):
     trigger, edit = Edits(), [bash("sed -i 1d pkg/core.py")]
     history = [action_of(row) for row in rows[:251]]
     return {
-        "250 actions, first sight": milliseconds(trigger.judge, edit, history[:250]),
-        "the next step": milliseconds(trigger.judge, edit, history),
-        "each candidate": milliseconds(trigger.judge, [bash("sed -i 2d pkg/core.py")], history),
+        "250 actions, first sight": milliseconds(trigger.assess, edit, history[:250]),
+        "the next step": milliseconds(trigger.assess, edit, history),
+        "each candidate": milliseconds(trigger.assess, [bash("sed -i 2d pkg/core.py")], history),
     }
 
 

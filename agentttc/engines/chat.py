@@ -30,6 +30,10 @@ from agentttc.errors import EngineError, InputError
 # One entry more kills a vLLM 0.36 server for everyone.
 MAX_LOGIT_BIAS = 1024
 _PATH = "chat/completions"
+_OURS_TO_SET = (
+    *("n", "stream", "stream_options", "stream_interval", "logprobs", "top_logprobs"),
+    "include_reasoning",  # False would take the logprobs with it. The step flow honours it.
+)
 
 
 class ChatEngine:
@@ -69,36 +73,42 @@ class ChatEngine:
         if self.model.on_llama_cpp:
             body = _for_llama_cpp(body)
         negotiation = Negotiation(self.server, self.model, self.traits, body)
-        answered = False
-        try:
-            while not answered:
-                sent = negotiation.body
-                batches = self.server.events(_PATH, sent, sibling=sibling, of_chat=True)
-                try:
-                    async with aclosing(batches):
-                        async for events in batches:
-                            if not answered:
-                                answered = True
-                                negotiation.accepted()
-                            for event in events:
-                                into.add(event)
-                            yield
-                    break
-                except EngineError as error:
-                    if answered:
-                        raise
-                    negotiation.refused(error)
-        finally:
-            if answered:
-                self.traits.bill.add(into.usage)
+        while True:
+            try:
+                async with aclosing(self._receive(negotiation.body, into, sibling)) as progress:
+                    async for _ in progress:
+                        if not into.is_empty:  # A refusal may also follow an opening chunk.
+                            negotiation.accepted()
+                        yield
+                break
+            except EngineError as error:
+                if into.finish_reason:
+                    break  # The reply is whole, and at most its usage is lost.
+                if not into.is_empty:
+                    raise
+                negotiation.refused(error)
         url = self.server.endpoint.public_url
-        into.end(limit_of(sent), url)
+        into.end(limit_of(negotiation.body), url)
         if into.has_top_logprobs:
             self.traits.gave_logprobs = True
         elif CONFIDENCE not in readout.signals and not into.is_empty:
             raise no_logprobs(url)  # A probe's values travel as logprobs.
         if request.get("logprobs"):
             into.choice_fields["logprobs"] = _as_asked(into.logprobs, request)
+
+    async def _receive(
+        self, body: ChatRequest, into: ChatStream, sibling: bool
+    ) -> AsyncGenerator[None, None]:
+        batches = self.server.events(_PATH, body, sibling=sibling, of_chat=True)
+        try:
+            async with aclosing(batches):
+                async for events in batches:
+                    for event in events:
+                        into.add(event)
+                    yield
+        finally:
+            if into.usage or not into.is_empty:
+                self.traits.bill.add(into.usage)
 
     def body(self, request: ChatRequest) -> dict[str, Any]:
         if len(request.get("logit_bias") or ()) > MAX_LOGIT_BIAS:
@@ -108,9 +118,7 @@ class ChatEngine:
             )
         if self.model.window and limit_of(request) >= self.model.window:
             request = without_limit(request)
-        # include_reasoning=false would take the logprobs with it. The step flow honours it.
-        ours = ("n", "stream", "stream_options", "logprobs", "top_logprobs", "include_reasoning")
-        body = {key: value for key, value in request.items() if key not in ours}
+        body = {key: value for key, value in request.items() if key not in _OURS_TO_SET}
         return body | {"model": self.traits.model_id}
 
     def _streaming(self, request: ChatRequest, readout: Readout) -> dict[str, Any]:

@@ -46,7 +46,7 @@ class ChatStream:
         self._closed |= bool(event.get("done"))
         if usage := event.get("usage"):
             self.usage = _counted(usage) or self.usage
-        for choice in event.get("choices") or ():
+        for choice in filter(None, event.get("choices") or ()):
             if (reason := choice.get("finish_reason")) and str(reason).lower() not in _NO_REASON:
                 self.finish_reason = str(reason).lower()
             if entries := _entries_in(choice.get("logprobs")):

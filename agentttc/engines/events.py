@@ -40,7 +40,9 @@ async def payloads_in(content: aiohttp.StreamReader) -> AsyncIterator[list[bytes
 
 
 def _data_in(lines: list[bytes]) -> list[bytes]:
-    return [data for line in lines if line.startswith(b"data:") and (data := line[5:].strip())]
+    """Without the words that some gateways send to keep a stream alive."""
+    payloads = (line[5:].strip() for line in lines if line.startswith(b"data:"))
+    return [data for data in payloads if data.startswith(b"{") or data == DONE]
 
 
 def object_in(data: bytes) -> dict[str, Any] | None:

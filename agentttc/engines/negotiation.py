@@ -29,9 +29,13 @@ class Negotiation:
         self._server, self._model, self._traits, self._wanted = server, model, traits, wanted
         self._named = self._guessed = Tolerance()
         self._guesses: Iterator[Tolerance] | None = None
+        self._accepted = False
         self.body = traits.tolerance.fit(wanted)
 
     def accepted(self) -> None:
+        if self._accepted:
+            return
+        self._accepted = True
         self._traits.model_id = self.body["model"]
         self._traits.proven.update(self.body)
         self._traits.concede(self._named | self._guessed)

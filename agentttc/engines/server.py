@@ -165,11 +165,16 @@ class Server:
         decode = self._decode_but_logprobs if of_chat else self._decode
         async with (self._request_in_turn if sibling else self.request)(path, body) as response:
             async for payloads in payloads_in(response.content):
-                events = [
-                    {"done": True} if payload == DONE else decode(payload)
-                    for payload in payloads
-                    if of_chat or payload != DONE
-                ]
+                events = []
+                try:
+                    for payload in payloads:
+                        if payload != DONE:
+                            events.append(decode(payload))
+                        elif of_chat:
+                            events.append({"done": True})
+                except EngineError:
+                    yield events  # What came before the failure may be a whole reply.
+                    raise
                 if events:
                     yield events
 

@@ -26,7 +26,7 @@ def config_for(engine: Engine, config: TTCConfig) -> TTCConfig:
 
 
 def check_can_rank(engine: Engine, config: TTCConfig, has_evidence: bool) -> None:
-    """Call it once an edit's draft has ended, which shows whether the server gives logprobs."""
+    """Call it once a draft has ended, which shows whether the server gives logprobs."""
     if not isinstance(engine, ChatEngine) or engine.traits.gave_logprobs:
         return
     if config.strategy.reads_signals:

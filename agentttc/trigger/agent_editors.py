@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from agentttc.actions import Action
+from agentttc.actions.typed_tools import as_call, last_opened, with_open_file
 
-_COMMAND = re.compile(r"(open|create)\s+['\"]?([^\s'\"]+).*|(edit|insert)\s(.*)", re.DOTALL)
 _SKILL = re.compile(
     r"^(create_file|append_file|edit_file\w*|insert_content_at_line)\(\s*(?:\w+=)?['\"]([^'\"]+)",
     re.MULTILINE,
@@ -13,11 +14,7 @@ _SKILL = re.compile(
 
 
 def swe_agent_command(command: str) -> Action:
-    if not (found := _COMMAND.fullmatch(command.strip())):
-        return Action("bash", {"command": command})
-    return (
-        Action(found[1], {"path": found[2]}) if found[1] else Action(found[3], {"text": found[4]})
-    )
+    return as_call(Action("bash", {"command": command}))
 
 
 def openhands_cell(code: str) -> list[Action]:
@@ -30,12 +27,7 @@ def openhands_cell(code: str) -> list[Action]:
 
 def with_open_files(replies: Iterable[list[Action]]) -> Iterator[list[Action]]:
     """SWE-agent's edits name no file: they change the one that was opened last."""
-    opened = {}
+    opened = ""
     for reply in replies:
-        actions = []
-        for tool, arguments in reply:
-            if tool in ("open", "create"):
-                opened = {"path": arguments.get("path") or arguments.get("filename")}
-            nameless = tool in ("edit", "insert") and "path" not in arguments
-            actions.append(Action(tool, {**opened, **arguments} if nameless else arguments))
-        yield actions
+        yield with_open_file(reply, partial(str, opened))
+        opened = last_opened(reply) or opened

@@ -11,6 +11,7 @@ from agentttc.errors import ConfigError, EngineError, SetupError
 from agentttc.harness.run.setup import Setup
 from agentttc.harness.store.records import ServerRecord
 from agentttc.runtime import run_sync
+from agentttc.step.fitting import check_can_rank
 from agentttc.step.replicas import server_at
 
 _QUICK = TTCConfig(n=1, retries=2, timeout=30, log=None)
@@ -24,6 +25,9 @@ def try_arm(setup: Setup, ttc: TTCConfig) -> None:
         model = setup.new_model(ttc.model_copy(update={"n": 1}), url or None)
         with suppress(FormatError):
             model.query([{"role": "user", "content": "Say hello."}], max_tokens=4, min_tokens=None)
+        if ttc.n > 1:
+            replica = run_sync(model.selector.replica_for(model.episode))
+            check_can_rank(replica.engine, ttc, bool(ttc.evidence.kinds(has_sandbox=True)))
 
 
 def describe_server(setup: Setup, url: str) -> ServerRecord:

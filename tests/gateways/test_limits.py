@@ -125,6 +125,11 @@ def test_llama_cpp_behind_a_gateway_keeps_its_logprobs(gateway):
     assert [body.get("stream") for body in gateway.bodies()] == [True, None, None]
 
 
+def test_only_vllm_is_sent_vllms_own_fields(gateway):
+    step(gateway, stream_interval=1)
+    assert not gateway.bodies()[0].keys() & {"stream_interval", "return_tokens_as_token_ids"}
+
+
 def test_the_callers_own_mistake_is_not_bargained_over(gateway):
     gateway.answer = lambda body: Failure(400, "Unsupported parameter: 'top_k'")
     with pytest.raises(agentttc.RequestRejectedError, match="top_k"):

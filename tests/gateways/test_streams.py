@@ -171,6 +171,22 @@ def test_a_stream_that_just_stops_is_broken(gateway):
         step(gateway, ttc={"retries": 0})
 
 
+@pytest.mark.parametrize(
+    "after", [b"data: ping", b'data: {"choices": [null]}', b'data: {"error": "lost"}', b"data: {"]
+)
+def test_what_follows_a_whole_reply_cannot_lose_it(gateway, after):
+    whole, _ = sse(call_chunk("ls", "tool_calls")).parts
+    gateway.answer = lambda body: Raw([whole + after + b"\n\n"])
+    assert command_of(step(gateway, ttc={"retries": 0})) == "ls"
+
+
+def test_a_refusal_inside_a_stream_is_learnt_from(gateway):
+    error = {"error": {"message": "logprobs are not supported", "code": 400}}
+    refusal, answer = sse(chunk({"role": "assistant"}), error), sse(call_chunk("ls"))
+    gateway.answer = lambda body: refusal if "logprobs" in body else answer
+    assert command_of(step(gateway)) == "ls"
+
+
 @pytest.mark.parametrize("content_type", ["text/plain", "application/json", "text/event-stream"])
 def test_a_body_is_read_by_what_it_holds(gateway, content_type):
     whole = {"choices": [{"message": call_chunk("ls")["choices"][0]["delta"]}]}
