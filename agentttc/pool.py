@@ -1,5 +1,6 @@
 """The candidates of one critical step: the state that strategies read and the search writes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
@@ -63,6 +64,8 @@ class Pool:
     seed: int
     # How many candidates should pass, so that evidence has a choice.
     finalists: int = 1
+    # The tokens that the engine prefills again to resume a candidate of some length.
+    resume_cost: Callable[[int], int] = lambda decoded: 0
 
     @classmethod
     def around(

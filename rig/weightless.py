@@ -9,7 +9,8 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
@@ -21,13 +22,20 @@ MODELS = vllm.HOME / "weightless"
 PARSERS = {"gpt-oss": "openai", "hybrid": "qwen3_coder"}
 KEEP_DECODED = "--prefix-cache-retention-interval=None"
 
+# The servers that tests share, as arguments of `serve`.
+SHARED = {
+    "gpt_oss": {"model": "gpt-oss"},
+    "hybrid": {"model": "hybrid"},
+    "stock_gpt_oss": {"model": "gpt-oss", "flags": (), "plugin": False},
+}
+
 
 @dataclass(frozen=True)
 class Pace:
     """The seconds that a scheduler step takes: in itself, and for each token of each kind."""
 
     # Without some, the engine outruns its clients, and an abort comes hundreds of tokens late.
-    step: float = 0.003
+    step: float = 0.002
     prefilled: float = 0.0
     decoded: float = 0.0
     context: float = 0.0
@@ -94,17 +102,18 @@ def serve(model, flags=(KEEP_DECODED,), port=None, plugin=True, kv_gb=64):
 
 
 @contextmanager
-def shared(model):
-    """The one at AGENTTTC_TEST_GPT_OSS or AGENTTTC_TEST_HYBRID, or else a new one."""
-    if root := os.environ.get(_variable(model)):
-        yield WeightlessVllm(root, model)
-    else:
-        with serve(model) as server:
-            yield server
+def shared(names):
+    """Some of SHARED by name, started side by side. AGENTTTC_TEST_<NAME> names one that is up."""
 
+    def start(name):
+        if root := os.environ.get(f"AGENTTTC_TEST_{name.upper()}"):
+            return WeightlessVllm(root, SHARED[name]["model"])
+        return servers.enter_context(serve(**SHARED[name]))
 
-def _variable(model):
-    return f"AGENTTTC_TEST_{model.upper().replace('-', '_')}"
+    with ExitStack() as servers:
+        with ThreadPoolExecutor() as threads:
+            started = dict(zip(names, threads.map(start, names), strict=True))
+        yield started
 
 
 def _make_models():
@@ -117,9 +126,10 @@ def _make_models():
             made.write_text(script.read_text())
 
 
-if __name__ == "__main__":  # usage: python -m rig.weightless MODEL [vllm serve flags]
+if __name__ == "__main__":  # usage: python -m rig.weightless NAME...
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    name, *own = sys.argv[1:]
-    with serve(name, own or (KEEP_DECODED,)) as running, suppress(KeyboardInterrupt):
-        print(f"export {_variable(name)}={running.root}", flush=True)
+    names = [name.replace("-", "_") for name in sys.argv[1:]]
+    with shared(names or list(SHARED)) as running, suppress(KeyboardInterrupt):
+        for name, server in running.items():
+            print(f"export AGENTTTC_TEST_{name.upper()}={server.root}", flush=True)
         signal.pause()

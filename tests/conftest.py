@@ -32,19 +32,29 @@ def vllm():
 
 
 @pytest.fixture(scope="session")
-def gpt_oss():
-    """Real vLLM with gpt-oss's format and cache layout, and no weights. It has `script` too."""
+def weightless_servers(request):
     need(vllm_rig.is_installed(), vllm_rig.SETUP_HINT)
-    with weightless.shared("gpt-oss") as server:
-        yield server
+    used = {name for item in request.session.items for name in item.fixturenames}
+    with weightless.shared([name for name in weightless.SHARED if name in used]) as servers:
+        yield servers
 
 
 @pytest.fixture(scope="session")
-def hybrid():
+def gpt_oss(weightless_servers):
+    """Real vLLM with gpt-oss's format and cache layout, and no weights. It has `script` too."""
+    return weightless_servers["gpt_oss"]
+
+
+@pytest.fixture(scope="session")
+def hybrid(weightless_servers):
     """The same, with Qwen3-Coder-Next's."""
-    need(vllm_rig.is_installed(), vllm_rig.SETUP_HINT)
-    with weightless.shared("hybrid") as server:
-        yield server
+    return weightless_servers["hybrid"]
+
+
+@pytest.fixture(scope="session")
+def stock_gpt_oss(weightless_servers):
+    """With no plugin, and without the flag that keeps decoded tokens in the cache."""
+    return weightless_servers["stock_gpt_oss"]
 
 
 @pytest.fixture

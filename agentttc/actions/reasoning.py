@@ -11,7 +11,10 @@ from agentttc.actions.formats import Message
 
 THINK_END = "</think>"
 
-_MESSAGE, _END = "<|message|>", "<|end|>"
+_MESSAGE = "<|message|>"
+# In a header, these show that the thought is over. Stop strings see no special token, so a server
+# finds the final channel by the last.
+_ACTION_SIGNS = ("to=functions", "<|channel|>final", "assistantfinal")
 # A broken reply may open its next header without closing the body.
 _BODY_END = re.compile(r"<\|(?:end|start|channel)\|>")
 _CHANNEL = re.compile(r"<\|channel\|>\s*(\w*)")
@@ -57,7 +60,8 @@ class Channels:
     """gpt-oss: reasoning is the opening run of analysis messages that have no recipient."""
 
     def find(self, pieces: Sequence[str], searched: int = 0) -> int | None:
-        if _MESSAGE not in "".join(pieces[max(0, searched - _LONGEST_MARKER) :]):
+        news = "".join(pieces[max(0, searched - _LONGEST_MARKER) :])
+        if not any(marker in news for marker in (_MESSAGE, *_ACTION_SIGNS)):
             return None
         text = "".join(pieces)
         thought_end = 0
@@ -66,14 +70,14 @@ class Channels:
             if "to=" in header or set(_CHANNEL.findall(header)) != {"analysis"}:
                 return _token_at(pieces, thought_end)
             if not (end := _BODY_END.search(text, body)):
-                break
+                return None
             thought_end = end.start()
-        return None
+        acts = any(sign in text[thought_end:] for sign in _ACTION_SIGNS)
+        return _token_at(pieces, thought_end) if acts else None
 
     def halt_at(self, pieces: Sequence[str]) -> tuple[str, ...]:
-        # Only the next header tells whether the thought goes on, so each message halts twice.
-        text = "".join(pieces)
-        return (_MESSAGE,) if text.rfind(_END) > text.rfind(_MESSAGE) else (_END,)
+        # Not at <|end|>: another thought may follow, so each sibling would be resumed to see.
+        return _ACTION_SIGNS
 
 
 def boundary_of(pieces: Sequence[str], message: Message, openers: tuple[str, ...]) -> Boundary:

@@ -108,6 +108,14 @@ class Prefix(Protocol):
     async def aclose(self) -> None: ...
 
 
+@runtime_checkable
+class Recomputing(Protocol):
+    """A prefix whose candidates may lose some of their cache when they pause."""
+
+    def resume_cost(self, decoded: int) -> int:
+        """The tokens that a candidate of this length prefills again to go on, or its fork does."""
+
+
 class Engine(Protocol):
     """Shared by every agent in the process, and used from one event loop."""
 

@@ -1,7 +1,8 @@
 """The `vllm` engine. Drafts are chat completions; siblings use vLLM's token API.
 
 That API lets a candidate halt where its reasoning ends and resume from the prefix cache, and
-lets us parse only the candidates that may win.
+lets us parse only the candidates that may win. Where that cache would not hold the candidate's
+tokens, it does not halt: a loser is aborted a chunk later, and a contender just goes on.
 """
 
 import uuid
@@ -13,6 +14,7 @@ import orjson
 
 from agentttc.actions import Message
 from agentttc.engines.base import (
+    STREAM_INTERVAL,
     Capabilities,
     ChatRequest,
     Draft,
@@ -37,6 +39,8 @@ from agentttc.probes.signals import ALL_SIGNALS, CONFIDENCE
 
 # vLLM refuses more. The agent's own come first; the search aborts at a marker that is left out.
 _MAX_STOP_STRINGS = 4
+# A halt saves about a chunk of decoding for each loser, and a resume prefills up to a block.
+_LARGEST_BLOCK_TO_HALT = 128
 # These depend on what a request has itself generated, so a resumed one would sample differently.
 _STATEFUL_SAMPLING = (
     "structured_outputs",
@@ -137,18 +141,29 @@ class VllmPrefix:
         }
         self.resumable = not any(self._sampling.get(key) for key in _STATEFUL_SAMPLING)
         self._name = uuid.uuid4().hex
+        self._prompt_length = len(rendered["token_ids"])
+        unit = engine.cache and engine.cache.reply_unit
+        self._halts = self.resumable and bool(unit and unit <= _LARGEST_BLOCK_TO_HALT)
+
+    def resume_cost(self, decoded: int) -> int:
+        cache = self._engine.cache
+        return cache.recomputed(self._prompt_length, decoded) if cache else decoded
 
     async def decode(self, extension: Extension) -> AsyncGenerator[Tokens, None]:
         if len(extension.after) >= self._max_tokens:
             yield Tokens(finish="length")
             return
-        halt_at = extension.halt_at if self.resumable else ()
+        halt_at = extension.halt_at if self._halts else ()
         halt_ids = await self._engine.marker_ids(halt_at)
         own_stops = {*self._sampling.get("stop", ()), *self._sampling.get("stop_token_ids", ())}
         halts = {*halt_at, *halt_ids} - own_stops
         server = self._engine.server
         last = Tokens()
         ending: dict[str, Any] = {}
+        # Only a stream that ends says what it prefilled, so one that is aborted has an estimate.
+        estimate = self.resume_cost(len(extension.after)) if self._engine.cache else 0
+        reported = 0
+        usage: dict[str, Any] = {}
         probes, masked = self._engine.probes, bool(self._sampling.get("structured_outputs"))
         readout = extension.readout and self._engine.within_cap(extension.readout)
         reader = probes.reader(readout, masked) if readout else None
@@ -156,13 +171,15 @@ class VllmPrefix:
         async with aclosing(server.events(GENERATE, body, sibling=True)) as batches:
             async for events in batches:
                 for event in events:
-                    last.prefilled = prefilled_in(event.get("usage") or {})
+                    usage = event.get("usage") or usage
                     for choice in event["choices"]:
                         run = probes.tokens_in(choice, reader)
                         if choice.get("finish_reason"):
                             ending, last = choice, run  # Held back until its usage has come.
                         else:
+                            run.prefilled, reported = estimate - reported, estimate
                             yield run
+        last.prefilled = (prefilled_in(usage) or estimate) - reported
         finish = finish_of(ending.get("finish_reason"), server.endpoint.public_url)
         last.finish = None if ending.get("stop_reason") in halts else finish
         yield last
@@ -178,13 +195,16 @@ class VllmPrefix:
         if extension.after:
             ids = b"%b,%b" % (ids[:-1], orjson.dumps(extension.after)[1:])
         stops = self._sampling.get("stop", ())
+        interval = extension.interval
+        if extension.halt_at and not self._halts:  # The search must see the marker soon.
+            interval = min(interval, STREAM_INTERVAL)
         sampling = self._sampling | {
             "seed": extension.seed,
             "max_tokens": self._max_tokens - len(extension.after),
             "logprobs": None,
             "stop": [*stops, *halt_at][: max(len(stops), _MAX_STOP_STRINGS)],
             "stop_token_ids": [*self._sampling.get("stop_token_ids", ()), *halt_ids],
-            "stream_interval": extension.interval,
+            "stream_interval": interval,
         }
         if reader:
             sampling |= reader.sampling(

@@ -33,6 +33,7 @@ class Counters(BaseModel):
     steps: int = 0
     prompt_tokens: int = 0
     decoded_tokens: int = 0  # The losers' too.
+    recomputed_tokens: int = 0  # Prefilled again for siblings.
     unparsable_drafts: int = _once_named("unparsable", "unparsable_drafts")
     fan_outs: int = _once_named("fanouts", "fan_outs")
     # Fan-outs that a sibling won, that a limit cut short, and that failed.
@@ -61,6 +62,7 @@ class Totals(Counters):
         self.prompt_tokens += record.tokens.prompt
         self.reply_tokens += record.tokens.reply
         self.decoded_tokens += record.tokens.decoded
+        self.recomputed_tokens += record.tokens.recomputed
         self.seconds += record.seconds.total
         self.fanout_seconds += record.seconds.fanout
         for each in record.pool.evidence if record.pool else ():

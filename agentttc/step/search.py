@@ -12,7 +12,14 @@ import numpy as np
 
 from agentttc.actions.reasoning import Boundary
 from agentttc.config import TTCConfig
-from agentttc.engines.base import STREAM_INTERVAL, ChatRequest, Extension, Prefix, Tokens
+from agentttc.engines.base import (
+    STREAM_INTERVAL,
+    ChatRequest,
+    Extension,
+    Prefix,
+    Recomputing,
+    Tokens,
+)
 from agentttc.errors import CapabilityError, ServerUnavailableError, describe
 from agentttc.pool import Candidate, Pool
 from agentttc.step.moves import Moves
@@ -85,6 +92,8 @@ class Search:
         finally:
             opening.cancel()
         self._prefix: Prefix = opening.result()
+        if isinstance(self._prefix, Recomputing):
+            self.pool.resume_cost = self._prefix.resume_cost
         async with aclosing(self._prefix):
             await (drive(self) if drive else self.follow_plans())
 

@@ -34,6 +34,8 @@ class Utility:
     length: float
     alpha: float
     beta: float
+    # For each candidate, the tokens that it must prefill again before it can run.
+    resume_costs: Floats | None = None
 
     def of(self, members: list[int]) -> Floats:
         """The utility of running these, for each horizon."""
@@ -80,7 +82,10 @@ class Utility:
         values = 1 - (within.sum(2, keepdims=True) - within.cumsum(2))
         bins = np.arange(self.grid.shape[1])
         lengths = np.where(bins <= bins[:, None], joints.sum(1).cumsum(1)[:, None], 1.0)
-        return np.concatenate([values, lengths], 2), _mean(lengths, self.grid.lengths)
+        tokens = _mean(lengths, self.grid.lengths)
+        if self.resume_costs is not None:
+            tokens += self.resume_costs[:, None]
+        return np.concatenate([values, lengths], 2), tokens
 
     def _value(self, cumulative: Floats, tokens: Floats) -> Floats:
         """From the product of a set's cumulative marginals, which is that of its maximum."""

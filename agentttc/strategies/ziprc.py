@@ -55,7 +55,7 @@ class ZipRC(ByExpectedReward):
     beta: NonNegativeFloat = 0.01
     """The reward that one reply's worth of cost must buy. A larger one spends less."""
     inertia: NonNegativeFloat = 0.0005
-    """What a change of plan must gain, since a resumed candidate recomputes a cache block."""
+    """What a change of plan must gain, beyond paying for the tokens that it prefills again."""
 
     @property
     def needs(self) -> Capabilities:
@@ -102,7 +102,11 @@ class ZipRC(ByExpectedReward):
         ]
         secured = max((c.score or 0.0 for c in done), default=None)
 
-        utility = Utility(grid, table[weighed], secured, max(length, 1), self.alpha, self.beta)
+        paused = [bool(c.tokens) and c not in running for c in waiting]
+        resumes = np.array([pool.resume_cost(len(c.tokens)) for c in waiting], float) * paused
+        utility = Utility(
+            grid, table[weighed], secured, max(length, 1), self.alpha, self.beta, resumes
+        )
         choice = utility.best()
         members = [place for place, c in enumerate(waiting) if c in running]
         if not members or utility.of(members).max() + self.inertia < choice.utility:

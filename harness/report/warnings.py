@@ -88,6 +88,12 @@ def _about_selection(arm: Arm, summary: ArmSummary, activity: dict[str, Any]) ->
             f"{activity['fallen_back']} of {fan_outs} fan-outs fell back to the draft. "
             "The selection logs say why."
         )
+    if activity["recomputed_tokens"] > _OFTEN * activity["decoded_tokens"]:
+        yield (
+            f"Siblings prefilled {activity['recomputed_tokens']:,} tokens again, against "
+            f"{activity['decoded_tokens']:,} decoded. `agentttc doctor` says whether a flag "
+            "would make the server keep them."
+        )
     yield from evidence_warnings({k: EvidenceTotals(**e) for k, e in activity["evidence"].items()})
     if summary.window_length and summary.window_length.value < _TINY_WINDOW:
         yield (

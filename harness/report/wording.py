@@ -92,6 +92,13 @@ def _total(name: str) -> Cell:
     return lambda arm: f"{arm.activity[name]:,}" if arm.activity else None
 
 
+def _recomputed(arm: ArmSummary) -> str | None:
+    """Blank where nothing counted them, as in the runs of earlier releases."""
+    if not (arm.activity and (count := arm.activity["recomputed_tokens"])):
+        return None
+    return f"{count:,} ({count / arm.activity['decoded_tokens']:.0%} of decoded)"
+
+
 def _of_fan_outs(describe: Callable[[dict[str, Any]], str]) -> Cell:
     return lambda arm: describe(arm.activity) if arm.activity and arm.activity["fan_outs"] else None
 
@@ -137,6 +144,7 @@ _SECTIONS: dict[str, dict[str, Cell]] = {
         "of which tools": _mean_time("tools"),
         "Prompt tokens": _total("prompt_tokens"),
         "Tokens decoded": _total("decoded_tokens"),
+        "Tokens recomputed": _recomputed,
     },
     "Selection": {
         "Steps": _total("steps"),

@@ -127,8 +127,6 @@ class WeightlessWorker(WorkerBase):
                 ids[row, 1 : 1 + len(named)] = named
                 if self._has_plugin and wire.ASK in (sequence.params.extra_args or ()):
                     values[row, 1 : 1 + len(named)] = _probe_columns(sequence, len(named))
-        if self.model_config.logprobs_mode.endswith("logits"):
-            values[values < wire.Status.OK] += 20
         return LogprobsLists(ids, values, np.ones(len(running), np.int64))
 
     def get_kv_cache_layer_configs(self):

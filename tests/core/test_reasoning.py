@@ -74,9 +74,12 @@ def test_a_header_that_never_closes_has_no_end():
     assert Channels().find(tokenize(THOUGHT + NEXT + "<|channel|>commentary {}<|call|>")) is None
 
 
-def test_gpt_oss_halts_at_each_end_and_then_at_the_next_header():
-    halts = [Channels().halt_at(tokenize(text)) for text in ("", THOUGHT + "<|end|>", THOUGHT)]
-    assert halts == [("<|end|>",), ("<|message|>",), ("<|end|>",)]
+@pytest.mark.parametrize("name", [name for name in REPLIES if name.startswith("gpt-oss")])
+def test_gpt_oss_halts_once_and_its_thought_has_ended_there(name):
+    reasoning, rest, _ = REPLIES[name]
+    text = reasoning + rest
+    halt = min(text.index(mark) + len(mark) for mark in Channels().halt_at([]) if mark in text)
+    assert Channels().find(tokenize(text[:halt])) == len(tokenize(reasoning))
 
 
 @pytest.mark.parametrize(

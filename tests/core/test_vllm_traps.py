@@ -100,20 +100,6 @@ def test_a_model_with_no_think_tags_halts_at_its_call_beside_the_users_stops(vll
     )
 
 
-def test_gpt_oss_markers_halt_by_id(vllm, relay):
-    def harmony(number):
-        analysis = f"<|channel|>analysis<|message|>{thought(number, 18)}<|end|><|start|>assistant"
-        header = "<|channel|>commentary to=functions.bash<|message|>"
-        # The test server has no harmony parser, so the call itself is written for Hermes.
-        return analysis + header + tool_call(f"sed -i s/a/{number}/ a.py")
-
-    _, record = run(vllm, relay, [harmony(number) for number in range(3)])
-    assert record.outcome == "selected"
-    for sibling in record.pool.candidates[1:]:
-        assert sibling.pieces[sibling.reasoning_end] == "<|end|>"
-        assert sibling.pieces[-1] == "<|message|>"
-
-
 @pytest.mark.parametrize("kwargs", [{"parallel_tool_calls": False}, {"presence_penalty": 1.5}])
 def test_stateful_sampling_is_decoded_whole(vllm, relay, kwargs):
     _, record = run(vllm, relay, edits(2), **kwargs)

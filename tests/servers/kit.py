@@ -1,11 +1,15 @@
 """Edit steps on the weightless servers."""
 
 import asyncio
+import json
 import time
+import uuid
 
 from agentttc import Selector, ToolCalls, TTCConfig
 from agentttc.adapters.mini import TTCModel
 from rig.replies import harmony, thought, xml_call
+
+BLOCKS = {"gpt-oss": 64, "hybrid": 576}
 
 
 def reply(server, thinking, command):
@@ -23,10 +27,18 @@ def edits(server, count, words):
     ]
 
 
-def request_for(server, *turns, words=3000, **script):
-    """A request that gets the turns, and whose prompt is in no cache."""
-    task = f"{server.script(*turns, **script)} {thought(0, words)}"
-    return {"messages": [{"role": "user", "content": task}], "tools": TTCModel.tools}
+def request_for(server, *turns, words=3000, block_end=False, **script):
+    """A request that gets the turns, and whose prompt is in no cache.
+
+    With `block_end` the prompt fills its last block, which is the worst case: every sibling
+    computes that block again.
+    """
+    message = {"role": "user", "content": f"{server.script(*turns, **script)} {thought(0, words)}"}
+    request = {"messages": [message], "tools": TTCModel.tools, "cache_salt": uuid.uuid4().hex}
+    if block_end:
+        length = len(json.loads(server.call("/v1/chat/completions/render", request))["token_ids"])
+        message["content"] += " so" * (-length % BLOCKS[server.model])
+    return request
 
 
 def step(server, request, **ttc):

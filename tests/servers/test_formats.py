@@ -12,11 +12,6 @@ from agentttc.adapters.mini import TTCModel
 from tests.servers.kit import edits, reply, request_for, settled_steps, step
 
 
-@pytest.fixture(params=["gpt_oss", "hybrid"])
-def server(request):
-    return request.getfixturevalue(request.param)
-
-
 def test_a_read_passes_and_the_most_consilient_edit_lands(server, tmp_path):
     (tmp_path / "app.py").write_text("VALUE = None\n")
     task = server.script(
