@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import accumulate
 from pathlib import Path
 from typing import Literal
 
@@ -11,6 +12,7 @@ from agentttc.engines.base import Capabilities
 from agentttc.pool import Candidate, Pool
 from agentttc.probes.signals import STEP_SCORE
 from agentttc.strategies.base import Goal, Plan, finish_all
+from agentttc.strategies.budget import Share, final_lengths, tokens_left
 from agentttc.strategies.tournament import Entrant, hold_round
 from agentttc.strategies.trained import ProbePath, Trained
 from agentttc.strategies.vote import by_weighted_vote
@@ -81,6 +83,8 @@ class StepPruning(ByStepScores):
 
 class Gambit(ByStepScores):
     name: Literal["gambit"] = "gambit"
+    budget: Share | None = None
+    """The tokens to decode, as a share of those of all n replies. It takes that share of n."""
     swap: PositiveInt | None = None
     """The most candidates that a round replaces. None is an eighth of n."""
     warmup: NonNegativeInt | None = None
@@ -102,12 +106,17 @@ class Gambit(ByStepScores):
         return warmup, self.interval or min(max(16 * round(thought / 256), 32), 200)
 
     def search(self, pool: Pool) -> Iterator[Plan]:
-        n, thought = len(pool.candidates), pool.draft.reasoning_end or 0
+        # A narrower tournament meets a budget whatever the lengths, and takes no longer.
+        n = max(1, round(len(pool.candidates) * (self.budget or 1)))
+        unused = {c.index: "beyond the budget" for c in pool.candidates[n:]}
+        if unused:
+            yield Plan(finish_all(pool, but=unused), unused)
+        thought = pool.draft.reasoning_end or 0
         warmup, interval = self.schedule(thought)
         has_rounds = thought >= SHORTEST_TOURNAMENT or self.warmup is not None
         # The draft is one of those that end, so it cannot be the only one.
         enough = max(2, math.ceil(self.stop_after * n)) if has_rounds else math.inf
-        next_round, pruned = max(warmup, 1), set[int]()
+        next_round, pruned = max(warmup, 1), set(unused)
         while True:
             running = _running(pool)
             ended = 1 + sum(c.tokens.finish == "stop" for c in pool.candidates[1:])
@@ -125,10 +134,23 @@ class Gambit(ByStepScores):
                 )
                 pruned.update(losers)
                 drop |= {c.index: losers[c.index] for c in running if c.index in losers}
+                parents = self._affordable(
+                    pool, parents, [c for c in running if c.index not in drop]
+                )
             children = range(len(pool.candidates), len(pool.candidates) + len(parents))
             yield Plan(
                 finish_all(pool, but=drop) | dict.fromkeys(children, Goal.WHOLE), drop, parents
             )
+
+    def _affordable(self, pool: Pool, parents: list[int], running: list[Candidate]) -> list[int]:
+        """Those of the parents whose children the budget covers, once the running have ended."""
+        if self.budget is None:
+            return parents
+        lengths = final_lengths(pool.candidates)
+        rest = {c: length - len(c.tokens) for c, length in lengths.items()}
+        left = tokens_left(pool, self.budget, lengths) - sum(rest[c] for c in running)
+        costs = accumulate(rest[pool.candidates[parent]] for parent in parents)
+        return [parent for parent, cost in zip(parents, costs, strict=True) if cost <= left]
 
     def _entrants(
         self, pool: Pool, warmup: int, pruned: set[int], stopping: dict[int, str]

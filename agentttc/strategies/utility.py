@@ -42,8 +42,15 @@ class Utility:
         cumulative, tokens = self._marginals
         return self._value(cumulative[members].prod(0), tokens[members].sum(0))
 
-    def best(self) -> SamplingChoice:
-        """Tries each union of the i shortest and the j most valuable, at each horizon."""
+    def tokens(self, members: list[int]) -> float:
+        """What finishing these is expected to take."""
+        return float(self._marginals[1][members, -1].sum())
+
+    def best(self, allowance: float = np.inf) -> SamplingChoice:
+        """Tries each union of the i shortest and the j most valuable, at each horizon.
+
+        A set must be expected to finish within `allowance` tokens.
+        """
         cumulative, tokens = self._marginals
         count, horizons = tokens.shape
         shortest = np.argsort(self.grid.expected_length(self.joints), kind="stable")
@@ -60,13 +67,13 @@ class Utility:
                 combine(table[:, j], table[:, j + 1], out=table[:, j + 1])
             return table
 
-        utilities = self._value(over_unions(cumulative, np.multiply), over_unions(tokens, np.add))
-        if self.secured is None and count:
-            utilities[0, 0] = -np.inf  # Stopping would leave no answer.
+        totals, sizes = over_unions(tokens, np.add), over_unions(np.ones(count), np.add)
+        utilities = self._value(over_unions(cumulative, np.multiply), totals)
+        fewest = int(self.secured is None and count > 0)  # Stopping would leave no answer.
+        utilities[(sizes < fewest) | ((sizes > fewest) & (totals[..., -1] > allowance))] = -np.inf
         # Of equals: the larger set, then no cap, then the shortest horizon.
         order = np.roll(np.arange(horizons), 1)
         tied = (utilities >= utilities.max() - _TIE)[..., order].transpose(2, 0, 1)
-        sizes = over_unions(np.ones(count), np.add)
         place, i, j = np.unravel_index(np.where(tied, sizes, -1).argmax(), tied.shape)
         members = sorted({*shortest[:i].tolist(), *richest[:j].tolist()})
         return SamplingChoice(members, int(order[place]), float(utilities[i, j, order[place]]))

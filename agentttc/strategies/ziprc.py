@@ -12,6 +12,7 @@ from agentttc.pool import Candidate, Pool
 from agentttc.probes.card import GRID_KINDS
 from agentttc.probes.grid import Floats
 from agentttc.strategies.base import Goal, Plan, finish_all
+from agentttc.strategies.budget import Share, allowance_by_head
 from agentttc.strategies.trained import ProbePath, Trained
 from agentttc.strategies.utility import Utility
 
@@ -50,6 +51,8 @@ class ByExpectedReward(Trained):
 
 class ZipRC(ByExpectedReward):
     name: Literal["zip-rc"] = "zip-rc"
+    budget: Share | None = None
+    """The most to decode, as a share of the tokens of all n replies. None leaves it to `beta`."""
     alpha: float = Field(default=0.1, ge=0, le=1)
     """What counts as cost: 1 prices total tokens, and 0 latency."""
     beta: NonNegativeFloat = 0.01
@@ -107,9 +110,14 @@ class ZipRC(ByExpectedReward):
         utility = Utility(
             grid, table[weighed], secured, max(length, 1), self.alpha, self.beta, resumes
         )
-        choice = utility.best()
+        allowance = np.inf
+        if self.budget:
+            rest = {c: float(grid.expected_length(joint)) for c, joint in joints.items()}
+            allowance = allowance_by_head(pool, self.budget, rest)
+        choice = utility.best(allowance)
         members = [place for place, c in enumerate(waiting) if c in running]
-        if not members or utility.of(members).max() + self.inertia < choice.utility:
+        affordable = members and utility.tokens(members) <= allowance
+        if not affordable or utility.of(members).max() + self.inertia < choice.utility:
             members = choice.members
         return [waiting[place] for place in members]
 
