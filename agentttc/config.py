@@ -52,7 +52,7 @@ class StepLimits(Settings):
     tokens: PositiveInt | None = None
     """Tokens decoded for the siblings of one step."""
     in_flight: PositiveInt = 256
-    """Siblings at once on one server, over all the agents in this process."""
+    """Siblings at once on one server, over all its ranks, and all the agents in this process."""
 
 
 class TTCConfig(Settings):

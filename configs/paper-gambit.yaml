@@ -6,4 +6,5 @@ n: 256
 strategy: {name: gambit, swap: 16, warmup: 12000, interval: 200, floor: 0.1, stop_after: 1}
 evidence: []
 waves: false
-limits: {deadline: 86400}
+# Its 256 thoughts must run at once, beside those of other agents.
+limits: {deadline: 86400, in_flight: 2048}

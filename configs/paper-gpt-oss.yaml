@@ -3,7 +3,8 @@
 #
 #   vllm serve openai/gpt-oss-120b \
 #       --enable-auto-tool-choice --tool-call-parser openai \
-#       --enable-scale-out --enable-prefix-caching --enable-prompt-tokens-details
+#       --enable-scale-out --enable-prefix-caching --enable-prompt-tokens-details \
+#       --prefix-cache-retention-interval None
 n: 32
 strategy: {name: consilience, alpha: 3, window: 0.2, skip: 0.05, top_k: 5, think_first: false}
 trigger: {name: keywords, min_lines: 40}

@@ -3,7 +3,8 @@
 #
 #   vllm serve Qwen/Qwen3-Coder-Next --tensor-parallel-size 4 \
 #       --enable-auto-tool-choice --tool-call-parser qwen3_coder \
-#       --enable-scale-out --enable-prefix-caching --enable-prompt-tokens-details
+#       --enable-scale-out --enable-prefix-caching --enable-prompt-tokens-details \
+#       --prefix-cache-retention-interval None --prefix-match-unit 64
 n: 32
 strategy: {name: consilience, alpha: 3, window: 0.2, skip: 0.05, top_k: 5, think_first: false}
 trigger: {name: keywords, min_lines: 100}

@@ -23,12 +23,14 @@ services:
     command: >-
       ${MODEL:?name the model in MODEL}
       --enable-scale-out --enable-prefix-caching --enable-prompt-tokens-details
+      --prefix-cache-retention-interval None --scheduling-policy priority
       --enable-auto-tool-choice --tensor-parallel-size ${GPUS:-1}
       ${VLLM_FLAGS:---tool-call-parser openai}
     environment:
       - HF_TOKEN
       - VLLM_API_KEY
       - VLLM_SYSTEM_START_DATE  # Fixes the date in the prompts of gpt-oss.
+      - AGENTTTC_PLUGIN=${AGENTTTC_PLUGIN:-1}
     ports:
       - 127.0.0.1:8000:8000
     ipc: host

@@ -9,11 +9,14 @@ import numpy as np
 from agentttc.engines.base import Readout, Tokens
 from agentttc.engines.logprobs import read_pieces
 from agentttc.errors import CapabilityError
-from agentttc.plugin import PROBES_VARIABLE, wire
+from agentttc.plugin import PLUGIN_VARIABLE, PROBES_VARIABLE, wire
 from agentttc.plugin.wire import Ask, Status
 from agentttc.probes.grid import Floats
 
-PLUGIN_FIX = "in vLLM's environment, run `pip install .` from agentttc's checkout; restart vLLM"
+PLUGIN_FIX = (
+    "in vLLM's environment, run `pip install .` from agentttc's checkout, and start it as "
+    f"`{PLUGIN_VARIABLE}=1 vllm serve ...`"
+)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from agentttc.errors import CapabilityError
 
 _CLAMPED_INFINITY = -9999.0
 _USUAL_MAX_LOGPROBS = 20
-_ID_PREFIX = "token_id:"
+ID_PREFIX = "token_id:"
 
 
 def token_confidence(logprobs: Iterable[float | None], k: int) -> float:
@@ -30,8 +30,8 @@ def read_pieces(entries: Sequence[dict[str, Any]]) -> Tokens:
     ids, pieces = [], []
     for entry in entries:
         piece = entry.get("token") or ""
-        if piece.startswith(_ID_PREFIX):
-            ids.append(int(piece[len(_ID_PREFIX) :]))
+        if piece.startswith(ID_PREFIX):
+            ids.append(int(piece[len(ID_PREFIX) :]))
             piece = bytes(entry.get("bytes") or ()).decode(errors="replace")
         elif isinstance(entry.get("id"), int):
             ids.append(entry["id"])

@@ -6,7 +6,7 @@ from typing import Any
 
 from agentttc.engines.base import CONFIDENCE, Readout, Tokens
 from agentttc.engines.columns import PLUGIN_FIX, Columns
-from agentttc.engines.logprobs import TopLogprobs, no_logprobs
+from agentttc.engines.logprobs import ID_PREFIX, TopLogprobs, no_logprobs
 from agentttc.engines.routes import GENERATE
 from agentttc.engines.server import Server
 from agentttc.errors import CapabilityError, RequestRejectedError, ServerUnavailableError
@@ -52,6 +52,18 @@ class ServedProbes:
             await self._try(self.columns(Readout()))
             self.has_plugin = True
 
+    async def check_pieces(self) -> None:
+        try:
+            choice = await self._one_token({"logprobs": 0}, output_mode="text")
+        except RequestRejectedError:
+            return  # The first draft names the fix.
+        entries = (choice.get("logprobs") or {}).get("content") or []
+        if any(entry["token"].startswith(ID_PREFIX) for entry in entries):
+            raise CapabilityError(
+                f"{self._url} gives no text for the tokens of its token API; "
+                "start vLLM without --return-tokens-as-token-ids"
+            )
+
     async def prepare(self, readout: Readout) -> None:
         if CONFIDENCE in readout.signals or readout in self._prepared:
             return
@@ -75,11 +87,15 @@ class ServedProbes:
         roots = [model.get("root") for model in listing["data"] if model["id"] == self._model]
         return [*filter(None, roots), self._model]
 
-    async def _try(self, columns: Columns) -> None:
-        sampling = {"max_tokens": 1} | columns.sampling({})
-        body = {"model": self._model, "token_ids": [0], "sampling_params": sampling}
+    async def _one_token(self, sampling: dict[str, Any], **fields: str) -> dict[str, Any]:
+        sampling = sampling | {"max_tokens": 1}
+        body = {"model": self._model, "token_ids": [0], "sampling_params": sampling, **fields}
         answer = await self._server.retrying(lambda: self._server.json(GENERATE, body), retries=1)
-        choice = answer["choices"][0]
+        choice: dict[str, Any] = answer["choices"][0]
+        return choice
+
+    async def _try(self, columns: Columns) -> None:
+        choice = await self._one_token(columns.sampling({}))
         if not choice.get("logprobs"):
             raise no_logprobs(self._url)
         entries = [{"token": ""} | entry for entry in choice["logprobs"]["content"]]

@@ -67,7 +67,10 @@ class VllmEngine(ChatEngine):
         self._marker_ids: dict[str, list[int]] = {}
 
     async def check_token_api(self) -> None:
-        """Put one token through the token API. Raises RequestRejectedError if that is off."""
+        """Put one token through the token API. Raises RequestRejectedError if that is off.
+
+        Raises CapabilityError if it hides the tokens' text, without which no thought has an end.
+        """
         prefix = await self.open({"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1})
 
         async def decode() -> list[Tokens]:
@@ -80,6 +83,7 @@ class VllmEngine(ChatEngine):
             runs = await decode()
         await prefix.parse(0, runs[0])
         await self.probes.look_for_plugin()
+        await self.probes.check_pieces()
 
     async def prepare(self, readout: Readout) -> None:
         await self.probes.prepare(readout)

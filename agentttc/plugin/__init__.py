@@ -1,6 +1,7 @@
 """The vLLM plugin: runs probes inside the decode step, for the requests that ask for them.
 
 vLLM calls `register` in each of its processes, through the `vllm.general_plugins` entry point.
+It does so wherever agentttc is installed, so that changes nothing unless the server asks for it.
 """
 
 import logging
@@ -11,7 +12,10 @@ from typing import Any
 
 from agentttc.errors import SetupError
 
-# Names the folder that holds trained probes. Setting it also lets clients capture hidden states.
+# Set to 1, it turns the plugin on.
+PLUGIN_VARIABLE = "AGENTTTC_PLUGIN"
+# Names the folder that holds trained probes. Setting it also turns the plugin on, and lets clients
+# capture hidden states.
 PROBES_VARIABLE = "AGENTTTC_PROBES"
 # The plugin wraps private methods, so it runs only on the releases that it was tested with.
 VLLM_RELEASES = ("0.36",)
@@ -19,7 +23,14 @@ VLLM_RELEASES = ("0.36",)
 logger = logging.getLogger("vllm.agentttc")  # Under vLLM's, which has the handlers.
 
 
+def is_asked_for() -> bool:
+    switch = os.environ.get(PLUGIN_VARIABLE, "").strip().lower()
+    return switch in ("1", "true", "yes", "on") if switch else bool(os.environ.get(PROBES_VARIABLE))
+
+
 def register() -> None:
+    if not is_asked_for():
+        return None
     import vllm
 
     if objection := objection_to_version(vllm.__version__):

@@ -169,6 +169,10 @@ async def _best_engine(engine: VllmEngine, config: TTCConfig) -> Engine:
         try:
             await engine.check_token_api()
             return engine
+        except CapabilityError as error:
+            if config.engine == "vllm":
+                raise
+            logger.warning("%s. Until then the slower chat engine is used", error)
         except (EngineError, KeyError, IndexError) as error:
             # A gateway may answer a path that it does not know with anything at all.
             if engine.model.on_vllm and isinstance(error, ServerUnavailableError):

@@ -6,7 +6,6 @@ above the model runner is vLLM's own: routes, parsers, metrics, scheduler and ca
 
 import itertools
 import json
-import os
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,7 +20,7 @@ from vllm.v1.executor.uniproc_executor import UniProcExecutor
 from vllm.v1.outputs import EMPTY_MODEL_RUNNER_OUTPUT, LogprobsLists, ModelRunnerOutput
 from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
 
-from agentttc.plugin import PROBES_VARIABLE, wire
+from agentttc.plugin import is_asked_for, wire
 
 UNSCRIPTED = "There is no script for this."
 FIRST_RIVAL = 150_000  # Any ordinary ids will do.
@@ -51,7 +50,7 @@ class WeightlessWorker(WorkerBase):
         self._steps = []
         self._pace = {"step": 0.0, "prefilled": 0.0, "decoded": 0.0, "context": 0.0}
         self._busy_until = 0.0
-        self._has_plugin = bool(os.environ.get(PROBES_VARIABLE))
+        self._has_plugin = is_asked_for()
 
     # What a test calls, through POST /collective_rpc.
 

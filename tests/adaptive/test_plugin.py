@@ -11,7 +11,7 @@ from pytest import approx
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from agentttc import CapabilityError, InputError, Selector, SetupError, TTCConfig, plugin
-from agentttc.doctor import examine
+from agentttc.doctor import CHECKS, examine
 from agentttc.engines.base import Readout
 from agentttc.engines.local.engine import load
 from agentttc.engines.local.settings import LocalSettings
@@ -144,7 +144,7 @@ def test_doctor_says_whether_the_plugin_is_there(plugged, relay, monkeypatch):
         return [check async for check in examine(Endpoint(url))][-1]
 
     monkeypatch.setattr(
-        "agentttc.doctor._CHECKS", [("", lambda engine: engine.check_token_api(), "")]
+        "agentttc.doctor.CHECKS", [c for c in CHECKS if c[0] in ("token API", "signals")]
     )
     assert "from agentttc's plugin" in asyncio.run(signals(plugged.url)).detail
     assert "pip install" in asyncio.run(signals(relay.url)).fix
@@ -189,6 +189,10 @@ def test_an_untested_set_up_stops_only_a_server_that_was_given_probes(monkeypatc
     assert plugin.objection_to_version("0.36.1+cu130") is None
     monkeypatch.setitem(sys.modules, "vllm", SimpleNamespace(__version__="0.37.0"))
     monkeypatch.delenv(plugin.PROBES_VARIABLE, raising=False)
+    monkeypatch.delenv(plugin.PLUGIN_VARIABLE, raising=False)
+    plugin.register()
+    assert not caplog.text
+    monkeypatch.setenv(plugin.PLUGIN_VARIABLE, "1")
     plugin.register()
     assert "does not run on vLLM 0.37.0" in caplog.text
     monkeypatch.setenv(plugin.PROBES_VARIABLE, "no-such-folder")
@@ -196,3 +200,25 @@ def test_an_untested_set_up_stops_only_a_server_that_was_given_probes(monkeypatc
         plugin.register()
     with pytest.raises(SetupError, match="must name a folder"):
         plugin.probes_folder()
+
+
+@pytest.mark.parametrize(
+    ("environment", "patched"),
+    [
+        ({}, False),
+        ({"AGENTTTC_PLUGIN": "1"}, True),
+        ({"AGENTTTC_PROBES": "probes"}, True),
+        ({"AGENTTTC_PLUGIN": "0", "AGENTTTC_PROBES": "probes"}, False),
+    ],
+)
+def test_the_plugin_patches_only_a_server_that_asks(monkeypatch, environment, patched):
+    def initialize():
+        pass
+
+    wrapper = SimpleNamespace(initialize_from_config=initialize)
+    monkeypatch.setitem(sys.modules, "vllm", SimpleNamespace(__version__="0.36.0"))
+    module = SimpleNamespace(WorkerWrapperBase=wrapper)
+    monkeypatch.setitem(sys.modules, "vllm.v1.worker.worker_base", module)
+    monkeypatch.setattr("os.environ", environment)
+    plugin.register()
+    assert (wrapper.initialize_from_config is not initialize) == patched

@@ -183,6 +183,7 @@ def test_doctor_on_a_server_that_has_it_all(vllm):
     vllm.script(thinking("Yes.", tool_call("ls")), when="Call the bash tool")
     done, checks = doctor(vllm.root)
     assert all(checks[name]["ok"] for name in ("tool calls", "token API", "prefix cache")), checks
+    assert checks["reply cache"]["detail"].startswith("kept")  # Full attention needs no flag.
     assert done.returncode == 0
 
 
