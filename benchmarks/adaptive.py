@@ -49,11 +49,13 @@ CACHE = Path.home() / ".cache" / "agentttc" / "benchmark-features"
 N, FOLDS, ORDERS, SEEDS = 32, 4, 8, 40
 THOUGHT, SPREAD, ACTION_TOKENS = 1000, 0.4, 24
 LIVE_LAYERS = 2
+BUDGET = 0.5
 
 # For each probe, the strategies that it drives. The first of each has the defaults.
 ARMS = {
     "head": {
         "zip-rc": lambda path: ZipRC(head=path),
+        f"zip-rc, budget {BUDGET}": lambda path: ZipRC(head=path, budget=BUDGET),
         "zip-rc, alpha 1": lambda path: ZipRC(head=path, alpha=1),
         "zip-rc, alpha 1, beta 0.05": lambda path: ZipRC(head=path, alpha=1, beta=0.05),
         "zip-rc, alpha 1, beta 0.2": lambda path: ZipRC(head=path, alpha=1, beta=0.2),
@@ -61,6 +63,7 @@ ARMS = {
     },
     "mlp": {
         "gambit": lambda path: Gambit(scorer=path),
+        f"gambit, budget {BUDGET}": lambda path: Gambit(scorer=path, budget=BUDGET),
         # The pools' thoughts are too short for the default's rounds. A fork replays its parent.
         "gambit, rounds forced": lambda path: Gambit(scorer=path, warmup=16, interval=16),
     },
@@ -184,19 +187,23 @@ def simulate_long_thoughts(scorer):
     def branch(parent, length):
         return reply(rng.choice(lengths[lengths >= length]))
 
-    gambit = Gambit(scorer=scorer)
+    gambit, budgeted = Gambit(scorer=scorer), Gambit(scorer=scorer, budget=BUDGET)
+    pools = []
     for _ in range(SEEDS):
         replies = [reply(rng.choice(lengths)) for _ in range(N)]
         ours, plain = simulate(gambit, replies, branch), simulate(finishing_all(gambit), replies)
         draft = len(replies[0].tokens)
+        pools.append(replies)
         rows.append(
             [ours.steps, plain.steps, draft, ours.decoded, plain.decoded, ours.rounds, ours.swaps]
         )
     steps, plain_steps, draft, tokens, plain_tokens, rounds, swaps = np.mean(rows, 0)
+    on_budget = np.mean([simulate(budgeted, replies, branch).decoded for replies in pools])
     figures = {
         "gambit_latency_share": steps / plain_steps,
         "gambit_latency_share_with_draft": (draft + steps) / (draft + plain_steps),
         "gambit_token_share": tokens / plain_tokens,
+        "gambit_long_budget_share": on_budget / plain_tokens,
         "gambit_rounds": rounds,
         "gambit_swap_rounds": swaps,
         "gambit_fewest_rounds": min(row[-2] for row in rows),
@@ -258,6 +265,8 @@ def main():
             scorer, gambits = judge("mlp", replay_pools("mlp", job, examples))
             figures |= {
                 "ziprc_token_share": zips["zip-rc"]["tokens"],
+                "ziprc_budget_share": zips[f"zip-rc, budget {BUDGET}"]["tokens"],
+                "gambit_budget_share": gambits[f"gambit, budget {BUDGET}"]["tokens"],
                 "ziprc_gain_over_draft": zips["zip-rc"]["gain"],
                 "gambit_gain_over_draft": gambits["gambit"]["gain"],
                 "head_auroc": head,
