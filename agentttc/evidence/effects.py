@@ -60,9 +60,15 @@ def _work_out(candidates: list[Candidate], step: StepContext) -> None:
     read = step.workspace.read
     contents = read({path for each in candidates for path in _named(each, step)}) if read else {}
     files = KnownFiles(step.history, step.trigger, contents)
+    firsts: dict[tuple[bytes, ...], Candidate] = {}
     for candidate in candidates:
-        foresight = foresee(candidate.actions, files, step.trigger)
-        note_foresight(step, candidate, foresight or _as_text(candidate.actions, step))
+        first = firsts.setdefault(tuple(action.key for action in candidate.actions), candidate)
+        if first is candidate:
+            foresight = foresee(candidate.actions, files, step.trigger)
+            note_foresight(step, candidate, foresight or _as_text(candidate.actions, step))
+        else:
+            step.edits[candidate] = step.edits[first]
+            candidate.findings.effect = first.findings.effect
 
 
 def _named(candidate: Candidate, step: StepContext) -> set[str]:

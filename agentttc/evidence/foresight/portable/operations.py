@@ -108,9 +108,11 @@ def _patch(text: str, operation: Operation) -> str:
         new = _rewritten(lines[at : at + size], hunk)
         lines[at : at + size] = new
         cursor = at + len(new)
+        touched = slice(max(at - 1, 0), min(cursor, len(lines) - 1))  # The last may lack its end.
+        lines[touched] = map(_ended, lines[touched])
         if hunk.start is not None:
             shift = cursor - size - hunk.start
-    return "".join([_ended(line) for line in lines[:-1]] + lines[-1:])
+    return "".join(lines)
 
 
 def _trimmed(hunk: Hunk, fuzz: int) -> Hunk:
@@ -129,6 +131,8 @@ def _locate(lines: list[str], hunk: Hunk, cursor: int, shift: int) -> int | None
     old = hunk.side("-")
     if hunk.start is not None:
         expected = min(hunk.start + shift, len(lines))
+        if expected >= 0 and lines[expected : expected + len(old)] == old:
+            return expected
         found = _matches(lines, old, 0, [str, _without_ending]) if old else [expected]
         return min(found, key=lambda at: (abs(at - expected), -at), default=None)
     ways: list[Callable[[str], str]] = [_without_ending, str.rstrip, str.strip]
