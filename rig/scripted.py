@@ -195,6 +195,8 @@ class Scripted:
             return fields
 
         if not body.get("stream"):
+            if reply.delay:
+                await asyncio.sleep(reply.delay)
             whole = {"choices": [choice("message", deltas) | ending], "usage": usage}
             completion = envelope | {"object": "chat.completion"} | whole
             return web.Response(body=orjson.dumps(completion), content_type="application/json")

@@ -18,6 +18,7 @@ class TokenCursor:
     def __init__(self, stream: ChatStream, read: Callable[[list[dict[str, Any]]], Tokens]) -> None:
         self._stream, self._read = stream, read
         self._entries = self._parts = self._given = 0
+        self._has_ids = False
 
     def take(self, estimate: bool) -> Tokens:
         """With `estimate`, text that came with no logprobs counts, at most a token to a chunk."""
@@ -31,6 +32,7 @@ class TokenCursor:
             tokens = _stand_ins(text, min(len(parts), len(text) // _CHARACTERS_PER_TOKEN))
             self._parts += len(parts) if tokens else 0
         self._given += len(tokens)
+        self._has_ids |= bool(tokens.ids)
         return tokens
 
     def take_rest(self) -> Tokens:
@@ -41,7 +43,7 @@ class TokenCursor:
             total = total or max(len(stream.spelt), _estimate(stream.spelt))
             text = "".join(stream.spelt[self._parts :])
             tokens = _stand_ins(text, max(total - self._given, bool(text)))
-        elif total > self._given and tokens.signals.keys() == {CONFIDENCE}:
+        elif total > self._given and not self._has_ids:  # There is no stand-in for an id.
             tokens.extend(_stand_ins("", total - self._given))
         tokens.finish = "stop" if stream.finish_reason in ("stop", "tool_calls") else "length"
         tokens.prefilled, tokens.choice_fields = prefilled_in(stream.usage), stream.choice_fields

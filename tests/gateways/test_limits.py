@@ -19,6 +19,7 @@ from tests.gateways.kit import (
     TASK,
     WRONG,
     call_chunk,
+    chunk,
     command_of,
     edit,
     pool,
@@ -46,6 +47,14 @@ def test_with_no_logprobs_evidence_picks_and_says_so_once(gateway, caplog, refus
         assert (record.tokens.reply, record.tokens.decoded) == (size, 6 * size)
     assert caplog.text.count("ranked by evidence alone") == 1
     assert len(gateway.bodies()) == 12 + refused
+
+
+def test_tokens_that_come_with_no_logprobs_are_counted_beside_those_that_do(gateway):
+    text = chunk({"content": "So"})
+    text["choices"][0]["logprobs"] = {"content": [{"token": "So", "top_logprobs": []}]}
+    reply = sse(text, call_chunk(RIGHT, "stop", usage={"completion_tokens": 30}))
+    gateway.answer = pool(reply, reply)
+    assert step(gateway, ttc={"n": 2}).record.tokens.decoded == 60
 
 
 def test_the_judge_needs_no_logprobs(gateway):

@@ -4,6 +4,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+from agentttc import CapabilityError
 from agentttc.config import load_config
 from agentttc.errors import ConfigError, InputError, SetupError
 from agentttc.harness import files
@@ -14,6 +15,7 @@ from agentttc.harness.run.setup import load_arms, load_setup
 from agentttc.harness.store.predictions import load_patches
 from agentttc.harness.tasks import Selection, load_tasks
 from rig.harness import GOLD, toy_row, write_lines
+from rig.scripted import MODEL, Reply
 
 ROWS = [toy_row(number) for number in range(12)]
 LINES = "\n".join(map(json.dumps, ROWS))
@@ -159,6 +161,14 @@ def test_a_bad_shared_setting_is_refused(spec, message):
 def test_a_run_with_no_server_is_told_the_option():
     with pytest.raises(ConfigError, match="add --base-url"):
         try_arm(load_setup("m", [], [], False, ""), load_config("baseline"))
+
+
+def test_an_arm_with_nothing_to_rank_by_is_refused_before_the_run(scripted):
+    scripted.answer = lambda body: Reply(command="ls", logprobs=False)
+    setup = load_setup(MODEL, [scripted.url], [], False, "")
+    try_arm(setup, load_config("default"))
+    with pytest.raises(CapabilityError, match="no logprobs"):
+        try_arm(setup, load_config("consilience"))
 
 
 def test_an_arm_cannot_bring_its_own_limits(tmp_path, caplog):

@@ -72,7 +72,7 @@ def test_a_full_proxy_says_429_and_a_stop_lets_steps_finish_within_its_grace(scr
         assert proxy.process.wait(20) == 0
         with pytest.raises(httpx.ConnectError):
             post(proxy)
-    assert [record.outcome for record in proxy.records()] == ["unparsable", "cancelled"]
+    assert [record.outcome for record in proxy.records()] == ["routine", "cancelled"]
     assert "Traceback" not in (tmp_path / "stderr").read_text()
 
 
