@@ -89,7 +89,7 @@ class ScriptedAgent:
 _OFF = ["AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS"]
 _PRICES = {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
 SCRIPTED_AGENTS = {
-    "codex": ScriptedAgent(_codex, ["exec", "--sandbox", "workspace-write", TASK]),
+    "codex": ScriptedAgent(_codex, ["exec", "-c", "sandbox_mode=workspace-write", TASK]),
     "claude": ScriptedAgent(
         _editor("Read", "Edit", "file_path", "old_string", "new_string"),
         ["-p", TASK, "--permission-mode", "acceptEdits"],
@@ -117,6 +117,30 @@ SCRIPTED_AGENTS = {
 }
 
 
+# Each agent's own config, for another model on a server that is not there. By path from home.
+_ELSEWHERE = "http://127.0.0.1:1/v1"
+USERS_CONFIG = {
+    ".codex/config.toml": 'model = "other"\nmodel_provider = "own"\n[model_providers.own]\n'
+    f'name = "own"\nbase_url = "{_ELSEWHERE}"\n',
+    ".claude/settings.json": json.dumps(
+        {"model": "other", "env": {"ANTHROPIC_BASE_URL": _ELSEWHERE, "ANTHROPIC_API_KEY": "other"}}
+    ),
+    ".config/opencode/opencode.json": json.dumps(
+        {"$schema": "config.json", "model": "own/other", "enabled_providers": ["own"]}
+    ),
+    ".qwen/settings.json": json.dumps(
+        {
+            "$version": 4,
+            "model": {"name": "other"},
+            "security": {"auth": {"selectedType": "openai", "baseUrl": _ELSEWHERE}},
+        }
+    ),
+    ".aider.conf.yml": f"model: other\nopenai-api-base: {_ELSEWHERE}\nopenai-api-key: other\n",
+    ".config/mini-swe-agent/.env": f"MSWEA_MODEL_NAME=other\nHOSTED_VLLM_API_BASE={_ELSEWHERE}\n",
+    "code/calc/.env": f"OPENAI_API_KEY=other\nOPENAI_API_BASE={_ELSEWHERE}\n",
+}
+
+
 def answering(turns):
     """For `Scripted`. Siblings are the requests that have a seed."""
     siblings = [itertools.cycle(turn[1:] or turn) for turn in turns]
@@ -135,6 +159,9 @@ def new_project(home):
     (project / "calc.py").write_text(BUGGY)
     setup = "git init -q && git add . && git -c user.name=a -c user.email=a@b commit -qm First"
     subprocess.run(setup, shell=True, cwd=project, check=True)
+    for name, text in USERS_CONFIG.items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text(text)
     return project
 
 

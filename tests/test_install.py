@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from rig.agents import search_path
 from rig.scripted import Reply
 from rig.vllm import MODEL
 from tests.needs import need
@@ -90,3 +91,17 @@ def test_from_a_git_url_on_a_scripted_server(installed, tmp_path, scripted):
 def test_the_start_script_needs_only_the_standard_library():
     command = [sys.executable, "-I", "-S", ROOT / "scripts" / "start.py", "--help"]
     assert "start.py demo" in subprocess.run(command, capture_output=True, text=True).stderr
+
+
+def test_launch_runs_from_one_uvx_line_with_no_torch(clone, tmp_path, scripted):
+    """uvx builds a wheel, and installs it with the dependencies of `serve` alone."""
+    need(uvx := shutil.which("uvx", path=search_path()), "needs uv; see .ci/agents.sh")
+    (agent := tmp_path / "qwen").write_text("#!/bin/sh\necho $PATH")
+    agent.chmod(0o755)
+    path = f"{tmp_path}:{os.environ['PATH']}"
+    line = ["env", f"PATH={path}", uvx, "--python", sys.executable]
+    line += ["--from", f"agentttc[serve] @ git+{clone.as_uri()}"]
+    launch = ["agentttc", "launch", "qwen", "--upstream", scripted.url]
+    assert run(*line, *launch, cwd=tmp_path) == f"{path}\n"
+    has_torch = "import importlib.util; print(importlib.util.find_spec('torch'))"
+    assert run(*line, "python", "-c", has_torch, cwd=tmp_path) == "None\n"

@@ -17,19 +17,19 @@ _MOST_WARNINGS = 20
 
 
 def run_in_foreground(command: Sequence[str], variables: Mapping[str, str]) -> int:
-    """The exit code, as a shell gives it."""
+    """The exit code, as a shell gives it.
+
+    Signals stay as they are set here, so that one Ctrl-C too many does not cost our last line.
+    """
     try:
         agent = subprocess.Popen(command, env=_users_variables() | dict(variables))
     except OSError as error:
         raise SetupError(f"cannot start {command[0]}: {error.strerror}; reinstall it") from None
-    former = {each: signal.signal(each, signal.SIG_IGN) for each in _LEFT_TO_THE_AGENT}
+    for each in _LEFT_TO_THE_AGENT:
+        signal.signal(each, signal.SIG_IGN)
     for each in _PASSED_ON:
-        former[each] = signal.signal(each, lambda number, _: agent.send_signal(number))
-    try:
-        code = agent.wait()
-    finally:
-        for each, handler in former.items():
-            signal.signal(each, handler)
+        signal.signal(each, lambda number, _: agent.send_signal(number))
+    code = agent.wait()
     return code if code >= 0 else 128 - code
 
 
