@@ -22,7 +22,7 @@ def run_in_foreground(command: Sequence[str], variables: Mapping[str, str]) -> i
     Signals stay as they are set here, so that one Ctrl-C too many does not cost our last line.
     """
     try:
-        agent = subprocess.Popen(command, env=_users_variables() | dict(variables))
+        agent = subprocess.Popen(command, env=users_variables() | dict(variables))
     except OSError as error:
         raise SetupError(f"cannot start {command[0]}: {error.strerror}; reinstall it") from None
     for each in _LEFT_TO_THE_AGENT:
@@ -33,7 +33,7 @@ def run_in_foreground(command: Sequence[str], variables: Mapping[str, str]) -> i
     return code if code >= 0 else 128 - code
 
 
-def _users_variables() -> dict[str, str]:
+def users_variables() -> dict[str, str]:
     variables = dict(os.environ)
     # uvx puts our own environment first, whose `python` would hide the project's.
     first, *rest = os.get_exec_path()

@@ -13,7 +13,7 @@ from pathlib import Path
 from fastapi import FastAPI
 
 from agentttc.adapters.launch.agents import AGENTS, ProxyAccess, program_named
-from agentttc.adapters.launch.foreground import holding_warnings, run_in_foreground
+from agentttc.adapters.launch.foreground import holding_warnings, run_in_foreground, users_variables
 from agentttc.adapters.proxy import server
 from agentttc.adapters.proxy.app import create_app
 from agentttc.adapters.proxy.metrics import Metrics
@@ -45,7 +45,8 @@ def launch(
     if not (program := shutil.which(name)):
         raise SetupError(f"{name} is not on PATH; install {agent.title} with: {agent.install}")
     served = run_sync(_model_at(Endpoint(urls[0], upstream_key), model, config))
-    sandbox = config.sandbox.on_folder(Path(), shell=(agent.shell, "-c"))
+    if not (sandbox := config.sandbox).instance:  # A sandbox of the user's own is kept.
+        sandbox = sandbox.on_folder(Path(), shell=(agent.shell, "-c"))
     config = config.model_copy(update={"sandbox": sandbox})
     # Other users of the machine can reach loopback too.
     key = secrets.token_urlsafe()
@@ -95,7 +96,10 @@ def _summary(metrics: Metrics, log: Path | None) -> str:
     decoded = f"{count('tokens', kind='decoded'):,} tokens decoded in all"
     if not log:
         return f"{replaced}, with {decoded}. To see why next time, give --log."
-    view = shlex.join(["agentttc", "view", *[str(log)] * (log != default_log())])
+    # uvx installs no command.
+    is_on_path = shutil.which("agentttc", path=users_variables().get("PATH"))
+    program = ["agentttc"] if is_on_path else [sys.executable, "-m", "agentttc"]
+    view = shlex.join([*program, "view", *[str(log)] * (log != default_log())])
     return f"{replaced}, with {decoded}. To see why: {view}"
 
 

@@ -103,6 +103,6 @@ def test_uvxs_python_does_not_hide_the_users(monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:/usr/bin")
     monkeypatch.setenv("UV", "/usr/bin/uv")
     monkeypatch.delenv("VIRTUAL_ENV", raising=False)
-    assert foreground._users_variables()["PATH"] == "/usr/bin"
+    assert foreground.users_variables()["PATH"] == "/usr/bin"
     monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)
-    assert foreground._users_variables()["PATH"] == os.environ["PATH"]
+    assert foreground.users_variables()["PATH"] == os.environ["PATH"]

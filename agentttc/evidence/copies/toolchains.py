@@ -61,7 +61,7 @@ def toolchains_for(project: Path, path: str) -> list[Path]:
     folders += [folder.resolve() for folder in folders]
     home = Path.home()
     installations = {folder.parent for folder in folders if folder.name in _PROGRAM_FOLDERS}
-    # ~/bin holds a person's own scripts. A link in the project must not choose what is shown.
+    # ~/bin holds a person's own scripts. The parts of one in the project may link anywhere.
     kept = [each for each in installations - {home} if not is_inside(each.resolve(), [project])]
     found = [part for installation in kept for part in parts_of(installation)]
     found += [home / name for name in _IN_HOME if os.path.exists(home / name)]
