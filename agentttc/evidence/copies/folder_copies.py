@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ class FolderCopies:
         }
         self._git = toolchains.git_folders_of(self._project)
         limits = dict.fromkeys(("timeout", "deadline"), _FIRST_TRY_SECONDS)
-        (trial,) = self._try({"scripts": [["true"]], "scratch": {}, **limits}, [])
+        (trial,) = self._try({"scripts": [["true"]], "scratch": {}, **limits}, Future())
         if not trial or trial.results[0].exit_code != 0:
             said = " ".join(trial.results[0].output.split()) if trial else "it did not end"
             raise SetupError(f"bubblewrap cannot run a command here ({said})")
@@ -53,16 +54,15 @@ class FolderCopies:
         """`scratch` is the files that each copy finds in its /tmp."""
         limits = {"timeout": timeout, "deadline": deadline}
         task = {"scripts": scripts, "scratch": scratch or {}, **limits}
-        copiers: list[subprocess.Popen[str]] = []
-        trying = in_thread(lambda: self._try(task, copiers))
+        started = Future[subprocess.Popen[str]]()
+        trying = in_thread(lambda: self._try(task, started))
         try:
             return await asyncio.wrap_future(trying)
         finally:  # If the step was cancelled, its commands end too.
-            for copier in copiers:
-                copier.kill()
+            started.add_done_callback(lambda copier: copier.result().kill())
 
     def _try(
-        self, task: dict[str, Any], copiers: list[subprocess.Popen[str]]
+        self, task: dict[str, Any], started: Future[subprocess.Popen[str]]
     ) -> list[Trial | None]:
         """The copier ends with this thread, and so with our process, however that is killed."""
         with subprocess.Popen(
@@ -76,7 +76,7 @@ class FolderCopies:
             text=True,
             start_new_session=True,  # The terminal's Ctrl-C is meant for the agent.
         ) as copier:
-            copiers.append(copier)
+            started.set_result(copier)
             try:
                 job = json.dumps(self._setup() | task)
                 report, errors = copier.communicate(job, task["deadline"] + GRACE_SECONDS)
