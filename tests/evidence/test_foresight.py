@@ -246,6 +246,12 @@ def test_results_of_the_agents_commands():
     ]
 
 
+def test_qwen_codes_labelled_result_is_unwrapped():
+    answer = "Command: pytest\nDirectory: (root)\nOutput: 1 failed\nError: (none)\nExit Code: 1\n"
+    turn = bash("pytest"), f"{answer}Signal: 0\nProcess Group PGID: 22326"
+    assert results_in(history(turn), EDITS) == [Result("pytest", 1, "1 failed\n")]
+
+
 def test_real_edits_are_worked_out_and_never_wrongly_objected_to(caplog):
     outcomes = []
     for episode in shared_rows("episodes.jsonl"):

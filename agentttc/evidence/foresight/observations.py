@@ -23,6 +23,8 @@ _EXIT_CODE = re.compile(
     r" with (?:exit )?code) (-?\d{1,9})\.?\]?$",
     re.IGNORECASE | re.MULTILINE,
 )
+# Qwen Code labels each part of a result.
+_LABELLED = re.compile(r"\nError: .*\nExit Code: (-?\d{1,9})\nSignal: .*\nProcess Group PGID: .*$")
 _LEAD = re.compile(
     r"(?:OBSERVATION:|EXECUTION RESULT of \[\w+\]:)\n|\[\w+(?: for '.*?')?\] Result:\n?"
 )
@@ -96,6 +98,9 @@ def unwrap(answer: str) -> Observation:
         return _from_tags(int(tagged[1]), answer[tagged.end() :])
     if answer.startswith("{") and (observation := _from_json(answer)):
         return observation
+    if answer.startswith("Command: ") and (end := _LABELLED.search(answer)):
+        output = answer[: end.start()].partition("\nOutput: ")[2]
+        return _marked(int(end[1]), "" if output == "(empty)" else f"{output}\n")
     lead = _HEADER.match(answer) or _LEAD.match(answer)
     said = _EXIT_CODE.search(lead[0] if lead else answer[:_ENDS].partition("\n")[0])
     if lead:
