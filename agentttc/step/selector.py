@@ -7,11 +7,20 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import cycle
 from typing import Any, cast
 
 from agentttc.actions import ActionFormat, History
 from agentttc.config import TTCConfig
-from agentttc.engines.base import ChatRequest, ChatResponse, Draft, Engine, Probing, Readout
+from agentttc.engines.base import (
+    STREAM_INTERVAL,
+    ChatRequest,
+    ChatResponse,
+    Draft,
+    Engine,
+    Probing,
+    Readout,
+)
 from agentttc.engines.server import Endpoint
 from agentttc.errors import CapabilityError, ConfigError, describe
 from agentttc.evidence.sandbox import Workspace
@@ -127,11 +136,13 @@ class Selector:
     ) -> Draft:
         config = self.config
         starts_early = config.early_start and config.n > 1
+        # A preview's chunks are single tokens, and each look parses the whole draft so far.
+        looks = cycle([True] + [False] * (STREAM_INTERVAL - 1 if preview else 0))
 
         def watch(draft: Draft) -> None:
             if preview:
                 preview.watch(draft)
-            if starts_early:
+            if starts_early and next(looks):
                 fanout.watch(draft)
 
         if preview:
@@ -203,7 +214,8 @@ def _response(request: ChatRequest, draft: Draft, winner: Candidate | None) -> C
     if winner and winner.index and winner.message:
         finish = winner.tokens.finish
         calls = winner.message.get("tool_calls") and finish == "stop"
-        prompt, completion = response["usage"].get("prompt_tokens", 0), len(winner.tokens)
+        counts = response["usage"]
+        prompt, completion = counts.get("prompt_tokens", 0), len(winner.tokens)
         choice: dict[str, Any] = {
             "message": winner.message,
             "finish_reason": "tool_calls" if calls else finish,
@@ -211,6 +223,8 @@ def _response(request: ChatRequest, draft: Draft, winner: Candidate | None) -> C
         if request.get("return_token_ids"):
             choice["token_ids"] = winner.tokens.ids or None
         usage = {"prompt_tokens": prompt, "completion_tokens": completion}
+        # The prompt's other counts, such as its cached tokens, hold for any candidate.
+        usage |= {key: value for key, value in counts.items() if key.startswith("prompt")}
         response = response | {
             "choices": [{"index": 0} | choice | winner.tokens.choice_fields],
             "usage": usage | {"total_tokens": prompt + completion},

@@ -101,3 +101,10 @@ def test_an_agent_that_does_not_stream_meets_no_streaming_parser(proxy, upstream
     for stream, expected in [("auto", '{"command": "ls"}'), (True, cut.arguments)]:
         client = Client(MODEL, upstream.url, {"stream": stream, "log": None})
         assert arguments(client.chat(TASK, [BASH]).message) == expected
+
+
+@pytest.mark.parametrize(("owner", "interval"), [("vllm", 1), ("acme", None)])
+def test_only_vllm_is_asked_for_a_chunk_a_token(proxy, upstream, monkeypatch, owner, interval):
+    monkeypatch.setattr(upstream, "models", [{"id": f"by-{owner}", "owned_by": owner}])
+    streamed(proxy, model=f"by-{owner}")
+    assert [body.get("stream_interval") for body in upstream.bodies()] == [interval]
