@@ -59,7 +59,7 @@ def test_a_full_proxy_says_429_and_a_stop_lets_steps_finish_within_its_grace(scr
     with serving(scripted.url, tmp_path, proxy=settings) as proxy, ThreadPoolExecutor() as threads:
         stuck = threads.submit(post, proxy, user="stuck")
         until(lambda: scripted.running == 1)
-        slow = threads.submit(post, proxy)
+        slow = threads.submit(post, proxy, ttc={"stream": True})  # Only a stream has delays.
         until(lambda: scripted.running == 2)
         refused = post(proxy)
         assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
