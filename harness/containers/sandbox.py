@@ -6,14 +6,13 @@ changed. Like all our containers, it ends with the process that started it.
 """
 
 import asyncio
-import base64
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from importlib import resources
 from typing import Any, NamedTuple
 
-from agentttc.evidence.sandbox import Change, Result, Trial
+from agentttc.evidence.copies.program import AT_ONCE, GRACE_SECONDS, program_of, trials_in
+from agentttc.evidence.sandbox import Trial
 from agentttc.harness.containers.container import (
     Container,
     ContainerError,
@@ -22,12 +21,9 @@ from agentttc.harness.containers.container import (
     docker_errors,
 )
 from agentttc.runtime import in_thread
-from agentttc.secrets import redact, scrub
+from agentttc.secrets import redact
 
 _SCRIPT, _JOB = "/agentttc-copier.py", "/agentttc-job.json"
-_AT_ONCE = 4
-# Time for the copier to report what has ended, once its deadline has passed.
-_GRACE_SECONDS = 10
 _MAX_OUTPUT = 2**29
 
 
@@ -55,9 +51,9 @@ class Copies:
             "scripts": scripts,
             "timeout": timeout,
             "deadline": deadline,
-            "at_once": _AT_ONCE,
+            "at_once": AT_ONCE,
             # What a copy writes is held in memory. All together get half of the limit.
-            "bytes": int(self._limits.memory_gb * 2**30 / 2 / _AT_ONCE),
+            "bytes": int(self._limits.memory_gb * 2**30 / 2 / AT_ONCE),
             **self._shell._asdict(),
         }
         starting = in_thread(self._start)
@@ -83,11 +79,11 @@ class Copies:
         )
 
     def _run(self, copier: Container, job: dict[str, Any]) -> list[Trial | None]:
-        script = resources.files(__package__).joinpath("copier.py").read_bytes()
+        script = program_of(__package__, "copier.py").encode()
         copier.write({_SCRIPT: script, _JOB: json.dumps(job).encode()})
         output = copier.run(
             ["python3", "-I", "-S", _SCRIPT, _JOB],
-            timeout=job["deadline"] + _GRACE_SECONDS,
+            timeout=job["deadline"] + GRACE_SECONDS,
             max_bytes=_MAX_OUTPUT,
         )
         if output.exit_code != 0:
@@ -97,19 +93,4 @@ class Copies:
                 "That takes Linux 5.2, a Docker that may grant SYS_ADMIN, and python3 3.8 or "
                 "later on the image's PATH."
             )
-        trials: list[Trial | None] = [None] * len(job["scripts"])
-        for line in output.text.splitlines():
-            index, found = json.loads(line)
-            trials[index] = self._trial(job["scripts"][index], found)
-        return trials
-
-    def _trial(self, script: Sequence[str], found: dict[str, Any]) -> Trial:
-        def decoded(content: str | None) -> bytes | None:
-            return None if content is None else base64.b64decode(content)
-
-        results = [
-            Result(command, exit_code, scrub(output, self._secrets))
-            for command, (exit_code, output) in zip(script, found["results"], strict=True)
-        ]
-        changes = [Change(path, decoded(old), decoded(new)) for path, old, new in found["changes"]]
-        return Trial(results, changes, found["seconds"])
+        return trials_in(output.text, job["scripts"], self._secrets)
