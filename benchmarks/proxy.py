@@ -14,6 +14,7 @@ from common import argument_parser, print_figures, print_table
 
 # isort: split
 from parts import proxy_servers
+from parts.folder_dry_runs import dry_run_figures
 from parts.proxy_load import under_load
 from parts.proxy_page import page_figures
 from parts.proxy_requests import (
@@ -29,7 +30,7 @@ from rig.proxy import serving
 from rig.replies import thought
 from rig.scripted import Reply
 
-PARTS = ("first-token", "latency", "load", "page")
+PARTS = ("first-token", "latency", "load", "page", "dry-runs")
 PEERS = {
     "its_hub": ("its-iaas", proxy_servers.its_hub),
     "optillm": ("optillm", proxy_servers.optillm),
@@ -121,6 +122,9 @@ def main() -> None:
                 figures[part] = first_token(folder, 30 if options.quick else 100)
             elif part == "latency":
                 figures[part] = latency(folder, programs, 60 if options.quick else 300)
+            elif part == "dry-runs":
+                figures[part] = dry_run_figures(folder, 5 if options.quick else 15)
+                print_table(part, ["figure", "value"], figures[part].items())
             else:
                 figures[part] = (
                     under_load(folder, 10_000) if part == "load" else page_figures(folder, 500)
