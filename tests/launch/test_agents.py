@@ -14,7 +14,7 @@ from rig.scripted import Scripted
 from tests.needs import need
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def offline():
     need(sys.platform == "linux" and not os.geteuid(), "needs root, for a network namespace")
     with ExitStack() as stack:
@@ -53,15 +53,20 @@ def in_harmony(reply, number):
     return f"{header}{reply.arguments}<|call|>"
 
 
-@pytest.mark.slow
-def test_on_vllm(offline, tmp_path):
-    """With gpt-oss's format. The server is started here, so that it is in the namespace too."""
+@pytest.fixture(scope="module")
+def server(offline):
+    """vLLM with gpt-oss's format. It is started here, so that it is in the namespace too."""
     need(vllm.is_installed(), vllm.SETUP_HINT)
     with weightless.serve("gpt-oss") as server:
-        for name in "codex", "claude", "opencode", "aider":
-            project = agents.new_project(tmp_path / name)
-            turns = agents.SCRIPTED_AGENTS[name].replies(project)
-            scripts = [[in_harmony(each, n) for n, each in enumerate(turn)] for turn in turns]
-            # aider's examples count as turns, and its first reply is its last.
-            server.script(*scripts[: 1 if name == "aider" else None], when=agents.TASK)
-            assert check_selection(name, server.url, project, tmp_path / name).engine == "vllm"
+        yield server
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["codex", "claude", "opencode", "aider"])
+def test_on_vllm(name, server, tmp_path):
+    project = agents.new_project(tmp_path)
+    turns = agents.SCRIPTED_AGENTS[name].replies(project)
+    scripts = [[in_harmony(each, n) for n, each in enumerate(turn)] for turn in turns]
+    # aider's examples count as turns, and its first reply is its last.
+    server.script(*scripts[: 1 if name == "aider" else None], when=agents.TASK)
+    assert check_selection(name, server.url, project, tmp_path).engine == "vllm"
