@@ -18,6 +18,7 @@ from statistics import fmean, median
 import numpy as np
 from common import ROOT, SHARED_DATA, argument_parser, print_figures, print_table
 from parts.gaps import correct_at_top, gap_closed, gap_text
+from parts.orders import correct_over_orders
 from parts.real_tasks import episode_at_first_edit, step_on, tree_of
 
 from agentttc import StepRecord
@@ -90,37 +91,42 @@ def report(rows, records, with_no_stop):
             f"{100 * estimate.value:+.1f} ({100 * estimate.low:.1f} to {100 * estimate.high:.1f})"
         )
 
-    default, vote = correct(lambda term: True), correct(lambda term: term == "vote")
+    default, vote = correct(lambda term: True), correct(lambda term: term == "vote", with_no_stop)
     best = correct(lambda term: True, with_no_stop)
     picks = {"the draft": draft, "the vote alone": vote, "the default": default, "best": best}
+    in_other_orders = np.array(list(map(correct_over_orders, with_no_stop, labels)))
+    picks["the default, simulated in other orders"] = in_other_orders
     table = [
         [k, v.mean(), points(v - draft), gap_text(v, draft, perfect)] for k, v in picks.items()
     ]
     print_table(f"{len(rows)} steps", ["pick", "correct", "points gained", "gap closed"], table)
 
-    found = [[c.evidence.terms for c in r.pool.candidates if c.evidence] for r in records if r.pool]
+    found = [
+        [c.evidence.terms for c in r.pool.candidates if c.evidence] for r in with_no_stop if r.pool
+    ]
     terms = dict.fromkeys(term for pool in found for each in pool for term in each)
     table, parts = [], {}
     for name, group in ({term: [term] for term in terms} | KINDS).items():
-        without = correct(lambda term, group=group: term not in group)
-        alone = correct(lambda term, group=group: term in group)
+        without = correct(lambda term, group=group: term not in group, with_no_stop)
+        alone = correct(lambda term, group=group: term in group, with_no_stop)
         apart = sum(len({tuple(map(e.get, group)) for e in pool if e}) > 1 for pool in found)
-        parts[name] = round(float((default - without).sum() / ((perfect - draft).sum() or 1)), 3)
-        table.append([name, apart, gap_text(alone, draft, perfect), points(default - without)])
+        parts[name] = round(float((best - without).sum() / ((perfect - draft).sum() or 1)), 3)
+        table.append([name, apart, gap_text(alone, draft, perfect), points(best - without)])
     header = ["term", "steps that it separates", "gap closed alone", "points lost without it"]
-    print_table("Each term's part", header, table)
+    print_table("Each term's part, with no early stop", header, table)
 
     closed, low, high = (round(each, 3) for each in gap_closed(default, draft, perfect))
     return {
         "gap_closed": closed,
         "interval": [low, high],
+        "simulated_gap_closed": round(gap_closed(in_other_orders, draft, perfect)[0], 3),
         "best_gap_closed": round(gap_closed(best, draft, perfect)[0], 3),
         "share_of_bests_gain": round((default - draft).sum() / ((best - draft).sum() or 1), 3),
         "candidate_share": round(
             sum(len(r.pool.candidates) if r.pool else 1 for r in records) / sum(map(len, labels)), 3
         ),
         "vote_gap_closed": round(gap_closed(vote, draft, perfect)[0], 3),
-        "points_over_vote": points(default - vote),
+        "bests_points_over_vote": points(best - vote),
         "parts": {term: parts[term] for term in terms},
     }
 
