@@ -3,11 +3,10 @@
 import random
 from statistics import fmean
 
-from parts.gaps import correct_at_top
-
 from agentttc import Candidate, TTCConfig
 from agentttc.evidence.review import ranking
 from agentttc.stopping import reason_to_stop
+from parts.gaps import correct_at_top
 
 ORDERS = 40
 CONFIG = TTCConfig()
