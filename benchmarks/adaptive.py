@@ -27,10 +27,10 @@ from agentttc.actions import Action
 from agentttc.actions.reasoning import Delimited
 from agentttc.engines.base import Readout, Tokens
 from agentttc.engines.server import Endpoint
-from agentttc.harness.report.statistics import paired_difference
 from agentttc.probes.card import Card, Steps
 from agentttc.probes.files import load_probe
 from agentttc.probes.modules import DecodeStep
+from agentttc.statistics import paired_difference
 from agentttc.strategies.gambit import Gambit
 from agentttc.strategies.vote import Vote
 from agentttc.strategies.ziprc import RewardThreshold, ZipRC

@@ -23,7 +23,7 @@ from parts.real_tasks import episode_at_first_edit, step_on, tree_of
 
 from agentttc import StepRecord
 from agentttc.evidence.remembering import RememberingSandbox
-from agentttc.harness.report.statistics import paired_difference
+from agentttc.statistics import paired_difference
 
 CACHE = Path(os.getenv("XDG_CACHE_HOME") or Path.home() / ".cache") / "agentttc" / "real_steps"
 KINDS = {

@@ -17,7 +17,7 @@ from parts.pools import picks, read_pools
 from parts.shallow import shallow_model
 
 from agentttc.evidence.remembering import RememberingSandbox
-from agentttc.harness.report.statistics import paired_difference
+from agentttc.statistics import paired_difference
 from rig import vllm
 
 PARTS = ("accuracy", "django", "judge", "added")

@@ -13,7 +13,7 @@ from tests.sources import PRODUCT, imports_in, sources
 # still close no cycle.
 LAYERS = {
     "agentttc": [
-        "errors findings problems runtime seams secrets settings",
+        "errors findings problems runtime seams secrets settings statistics",
         "actions probes",
         "plugin trigger",
         "engines",
@@ -21,8 +21,10 @@ LAYERS = {
         "evidence strategies",
         "config",
         "log",
+        "labelled",
         "step",
-        "api doctor rescore train",
+        "api doctor rescore",
+        "train tune",
         "view",
         "adapters",
         "harness",
@@ -36,6 +38,7 @@ LAYERS = {
         "machines store",
         "grade report",
         "run",
+        "pilot",
     ],
 }
 EXTRAS = ("agentttc.adapters.", "agentttc.harness.")

@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from agentttc.harness.report import statistics
+from agentttc import statistics
 from agentttc.harness.report.arms import Arm
-from agentttc.harness.report.statistics import Estimate
 from agentttc.harness.store.differences import Difference, differences
 from agentttc.harness.store.records import Activity, EpisodeSeconds
 from agentttc.log.totals import EvidenceTotals
+from agentttc.statistics import Estimate
 
 Finding = Literal["better", "worse", "noise", "incomplete"]
 

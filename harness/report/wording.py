@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import astuple
 from typing import Any
 
-from agentttc.harness.report.statistics import Estimate
 from agentttc.harness.report.summary import ArmComparison, ArmSummary
+from agentttc.statistics import Estimate
 
 Cell = Callable[[ArmSummary], str | None]
 Row = tuple[str, list[str]]

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from agentttc import statistics
 from agentttc.errors import InputError
-from agentttc.harness.report import statistics
 from agentttc.harness.store.activity import activity_of
 from agentttc.log.totals import Totals
 from rig.harness import invoke, invoke_json, write_lines
