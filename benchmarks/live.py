@@ -1,4 +1,4 @@
-"""`baseline` against `best` on HumanEvalFix: the real harness, real vLLM, and nothing scripted.
+"""`baseline` against `default` on HumanEvalFix: the real harness, real vLLM, and nothing scripted.
 
 Needs Docker and ../shared/data. The tasks are the shortest that have public examples and no
 recorded pool, so no selector was tuned on them. Name the same --out again to resume or extend.
@@ -27,8 +27,7 @@ AGENT = ROOT / "benchmarks" / "live.yaml"
 SERVER_FLAGS = ["--block-size=32", "--max-model-len=2048"]
 WORKERS = 5
 # The default limits suit a GPU. Here they would cut pools short, or overflow the KV cache.
-BEST = {
-    "preset": "best",
+DEFAULT = {
     "limits": {"stall": 600, "deadline": 3600, "in_flight": 48},
     "evidence": {"timeout": 10},  # As for the agent's own commands.
 }
@@ -68,18 +67,18 @@ def check_grading(dataset: Path, folder: Path) -> None:
 
 
 def run_arms(dataset: Path, model: str, out: Path) -> None:
-    best = dataset.with_name("best.yaml")
-    best.write_text(yaml.safe_dump(BEST))
+    default = dataset.with_name("default.yaml")
+    default.write_text(yaml.safe_dump(DEFAULT))
     with vllm.serve(SERVER_FLAGS, model, plugin=False, KV_GB="5") as server:
         where = ["--dataset", dataset, "--out", out, "--model", model, "--base-url", server.url]
-        how = ["--arms", f"baseline,{best}", "--text", "--config", AGENT, "--workers", WORKERS]
+        how = ["--arms", f"baseline,{default}", "--text", "--config", AGENT, "--workers", WORKERS]
         print(python("-m", "agentttc", "run", *where, *how, "--block-size", 2 * WORKERS))
 
 
 def evidence_figures(out: Path) -> dict[str, float]:
-    """Sums over the fan-outs of `best`."""
+    """Sums over the fan-outs of `default`."""
     sums = Counter[str]()
-    for log in sorted(out.glob(f"arms/best/*/*/{LOG_FILE}")):
+    for log in sorted(out.glob(f"arms/default/*/*/{LOG_FILE}")):
         for record in read_log(log):
             if record.outcome not in ("selected", "fallback"):
                 continue
@@ -122,7 +121,7 @@ def summarize(out: Path) -> dict[str, object]:
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--model", default=MODEL, help="one of the SmolLM2 Instruct models")
-    parser.add_argument("--tasks", type=int, default=30)
+    parser.add_argument("--tasks", type=int, default=20)
     parser.add_argument("--out", type=Path, help="the run's folder; default: a temporary one")
     args = parser.parse_args()
     if args.tasks < 1:
@@ -137,7 +136,7 @@ def main() -> None:
     run_arms(dataset, model, out)
 
     evidence = evidence_figures(out)
-    print_table("Evidence in the fan-outs of `best`", ["figure", "sum"], evidence.items())
+    print_table("Evidence in the fan-outs of `default`", ["figure", "sum"], evidence.items())
     print_figures(summarize(out) | evidence)
 
 

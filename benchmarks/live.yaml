@@ -1,7 +1,7 @@
-# An agent that SmolLM2 can follow on HumanEvalFix tasks: run the examples, rewrite the file, submit.
-# All arms share it. The spare step is for one slip.
+# An agent that SmolLM2 can follow on HumanEvalFix tasks: run the examples, rewrite the file, run
+# them again, rewrite it once more if they still fail, and submit. The spare step is for one slip.
 agent:
-  step_limit: 4
+  step_limit: 6
   # mini opens with only two messages, so the example's turns are in SmolLM2's own chat markup.
   system_template: |-
     You are a software engineer at a shell. Every reply ends with exactly one bash code block.<|im_end|>
@@ -44,7 +44,13 @@ agent:
     EOF
     ```<|im_end|>
     <|im_start|>user
-    Saved. Now run `echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT && git diff`.<|im_end|>
+    Saved. Now run `python check.py`.<|im_end|>
+    <|im_start|>assistant
+    ```bash
+    python check.py
+    ```<|im_end|>
+    <|im_start|>user
+    Done. Now run `echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT && git diff`.<|im_end|>
     <|im_start|>assistant
     ```bash
     echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT && git diff
@@ -65,10 +71,14 @@ model:
     {% set text = output.exception_info or output.output | replace("^", "") | replace("~", "") -%}
     {% set lines = text.splitlines() | map("trim") | select | list -%}
     {% set ending = (lines[-2:] | join("\n"))[-200:] -%}
-    {% if output.returncode == 0 and not lines -%}
-    Saved. Now run `echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT && git diff`.
+    {% set saved = output.returncode == 0 and not lines -%}
+    {% set passes = output.returncode == 0 and "examples pass" in text -%}
+    {% if n_model_calls >= 5 or (saved and n_model_calls >= 4) or (passes and n_model_calls > 1) -%}
+    Done. Now run `echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT && git diff`.
+    {%- elif saved -%}
+    Saved. Now run `python check.py`.
     {%- else -%}
-    {% if n_model_calls == 1 or "check.py" in text or "examples pass" in text -%}
+    {% if n_model_calls in (1, 3) or "check.py" in text -%}
     The check says:
     {{ ending }}
 
