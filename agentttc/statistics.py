@@ -13,6 +13,7 @@ _Z_POWER = 0.841621  # 80 %.
 _DRAWS = 10_000
 # A sign test needs six flips one way, and a mean of 7.9 flips gives six 80 % of the time.
 _FEWEST_TASKS, _FLIPS_NEEDED = 6, 7.9
+_SHARE_OF_LUCK = 0.4
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,22 @@ def detectable_difference(differences: Floats, repeats: float) -> float | None:
         return None
     from_spread = (_Z_INTERVAL + _Z_POWER) * float(differences.std(ddof=1)) / math.sqrt(size)
     return min(1.0, max(from_spread, _FLIPS_NEEDED / (size * repeats)))
+
+
+def repeats_needed(gain: float, resolve_rate: float, tasks: int) -> int:
+    """The repeats of each arm with which a two-arm run shows `gain` four times in five.
+
+    0 if no number will do, because the gain is not positive or the tasks are too few for it.
+    `resolve_rate` is the baseline's. This assumes that luck is 40 % of an outcome's variance and
+    the task the rest, so that at a rate of one half two repeats disagree on a fifth of the tasks.
+    """
+    if min(gain, 1) * tasks < _FLIPS_NEEDED:
+        return 0
+    rates = np.clip([resolve_rate, resolve_rate + gain], 0, 1)
+    luck = _SHARE_OF_LUCK * float(rates @ (1 - rates))
+    # Tasks gain unevenly, by about as much as the gain itself, and no repeats average that away.
+    room = gain**2 * (tasks / (_Z_INTERVAL + _Z_POWER) ** 2 - 1)
+    return max(1, math.ceil(luck / room))
 
 
 def _common_denominator(fractions: Floats, most: int = 240) -> int:
