@@ -22,6 +22,8 @@ class LabelledPool(BaseModel):
     model: str = ""
     # The step's chat request: its messages, tools and sampling settings.
     request: dict[str, Any] = {}
+    # The prompt as the model saw it, where that is known. Training then need not render it.
+    prompt_token_ids: list[int] | None = None
     # What finds the action in a reply's text, for an agent that calls no tools.
     action_regex: str | None = None
     # One for each candidate. One that is no edit could never be run in an edit's place: it has 0.
@@ -31,6 +33,9 @@ class LabelledPool(BaseModel):
     tokens: TokenCounts = TokenCounts()
     # As in the selection log, with every candidate whole.
     pool: PoolRecord
+    # Of a plain row, for a benchmark: solution.py before the edit, and assertions about it.
+    file: str | None = None
+    check: str | None = None
 
     @model_validator(mode="after")
     def _check_indices(self) -> Self:
