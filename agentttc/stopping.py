@@ -15,7 +15,7 @@ CHECK_PASSES = "a failing check now passes"
 # The agent's checks and the user's. The project's tests may fail for reasons of their own.
 _MUST_PASS = ("rerun", "checks")
 # Under this many tokens a reply is never worth giving up.
-_SHORTEST_STRAGGLER = 256
+SHORTEST_STRAGGLER = 256
 
 
 class WaveSettings(Settings):
@@ -51,7 +51,7 @@ def stragglers(pool: Pool, settings: WaveSettings) -> dict[int, str]:
     running = [c for c in pool.candidates if c.state == "open" and not c.tokens.finish]
     if settings.patience is None or not pool.draft.tokens.finish or len(ended) < 2 * len(running):
         return {}
-    limit = max(settings.patience * statistics.median(ended), 2 * max(ended), _SHORTEST_STRAGGLER)
+    limit = max(settings.patience * statistics.median(ended), 2 * max(ended), SHORTEST_STRAGGLER)
     return {c.index: STRAGGLER for c in running if len(c.tokens) > limit}
 
 

@@ -20,8 +20,8 @@ from agentttc.log.records import CandidateRecord, PoolRecord
 from agentttc.pool import Candidate
 
 # The log holds where each thought ended, not how that was found, so a replay marks the token.
-_END_MARK = "\0end of thought\0"
-BOUNDARY = Delimited((_END_MARK,))
+END_MARK = "\0end of thought\0"
+BOUNDARY = Delimited((END_MARK,))
 
 NO_THOUGHT = "thoughts that were cut short"
 NO_ACTION = "actions that were never decoded"
@@ -132,7 +132,7 @@ def _stretch(record: CandidateRecord, start: int, stop: int, with_signals: bool)
     if with_signals:
         tokens.pieces = record.pieces[start:stop]
         if record.reasoning_end is not None and start <= record.reasoning_end < stop:
-            tokens.pieces[record.reasoning_end - start] += _END_MARK
+            tokens.pieces[record.reasoning_end - start] += END_MARK
         for name, values in record.signals.items():
             tokens.signals[name] = [math.nan if v is None else v for v in values[start:stop]]
     return tokens

@@ -8,6 +8,8 @@ from agentttc.step.search import Search
 from agentttc.trigger import DEFAULT_TRIGGER, Edits, Trigger
 from agentttc.trigger.keywords import kind_of
 
+STATIC_CHECK = "static check"
+
 
 class WinnerRules:
     def __init__(self, history: History, trigger: Trigger, config: TTCConfig) -> None:
@@ -28,7 +30,7 @@ class WinnerRules:
         if not self._config.evidence.static:
             return None
         flaw = flaw_in(candidate.actions, self.edits, self._history)
-        return flaw and f"static check: {flaw}"
+        return flaw and f"{STATIC_CHECK}: {flaw}"
 
     async def _objection_to(self, sibling: Candidate, search: Search) -> str | None:
         if self._config.filter == "same-kind" and sibling.actions:
