@@ -129,9 +129,14 @@ def preset_names() -> list[str]:
 
 def load_config(source: str | Path) -> TTCConfig:
     """A preset by name, or a YAML file: a `ttc` section, alone or in a mini-swe-agent config."""
-    is_file = isinstance(source, Path) or Path(source).suffix or Path(source).is_file()
     with explained(TTCConfig, str(source)):
-        return TTCConfig(**_read_section(Path(source) if is_file else _preset_file(str(source))))
+        return TTCConfig(**load_section(source))
+
+
+def load_section(source: str | Path) -> dict[str, Any]:
+    """What `load_config` makes a config of, so that other settings can be merged over it."""
+    is_file = isinstance(source, Path) or Path(source).suffix or Path(source).is_file()
+    return _read_section(Path(source) if is_file else _preset_file(str(source)))
 
 
 @contextmanager

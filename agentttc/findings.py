@@ -98,3 +98,5 @@ class EvidenceReport(BaseModel):
     seconds: float
     # The commands that it ran after each effect.
     checks: list[str] = []
+    # What the model had decoded for it by then.
+    tokens: int = 0

@@ -1,6 +1,7 @@
 """Asks a model about the step, on the step's cached prompt. No answer enters the history."""
 
 import random
+from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from typing import Any
@@ -18,10 +19,11 @@ _CONSTRAINTS = ("tool_choice", "response_format", "structured_outputs", "max_com
 
 class Advisor:
     def __init__(self, seat: Seat | None, request: ChatRequest) -> None:
-        self.decoded = 0
+        # By the kind of evidence that asked.
+        self.decoded = Counter[str]()
         self._seat, self._request = seat, request
 
-    async def ask(self, question: str, max_tokens: int, sample: int = 0) -> Message:
+    async def ask(self, question: str, max_tokens: int, sample: int = 0, kind: str = "") -> Message:
         """Ordinary chat, which every template and format can answer."""
         if not self._seat:
             raise CapabilityError("there is no model to ask")
@@ -38,7 +40,7 @@ class Advisor:
             async with self._seat() as engine:
                 watch(await engine.draft(request, Readout(top_k=1), watch))
         finally:  # An answer that is given up has cost tokens too.
-            self.decoded += sum(len(draft.tokens()) for draft in so_far)
+            self.decoded[kind] += sum(len(draft.tokens()) for draft in so_far)
         return so_far[0].message
 
 

@@ -110,6 +110,7 @@ class Review:
             note=note,
             seconds=self._seconds_by_kind[kind.name],
             checks=step.checks.get(kind.name, []),
+            tokens=step.advisor.decoded[kind.name],
         )
 
 

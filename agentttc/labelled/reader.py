@@ -65,13 +65,13 @@ def _pool_of(row: dict[str, Any], number: int, place: str) -> LabelledPool:
     if "episode" in row and "outcome" in row:
         raise _not_a_pool(place, "it is a record of a selection log, which has no labels")
     try:
-        if "task_id" in row or "candidates" in row:
-            return PlainPool.model_validate(row).labelled(number)
         if isinstance(version := row.get("version"), int) and version > VERSION:
             raise InputError(
                 f"{place} has pools format version {version}, and this agentttc reads up to "
                 f"{VERSION}; upgrade agentttc"
             )
+        if "task_id" in row or "candidates" in row:
+            return PlainPool.model_validate(row).labelled(number)
         return LabelledPool.model_validate(row)
     except ValidationError as error:
         raise _not_a_pool(place, first_problem(error)) from None

@@ -42,4 +42,6 @@ class LabelledPool(BaseModel):
         size = len(self.pool.candidates)
         if len(self.labels) != size or not all(0 <= index < size for index in self.edits):
             raise ValueError(f"labels and edits must match the {size} candidates")
+        if not size or [each.index for each in self.pool.candidates] != [*range(size)]:
+            raise ValueError("there must be candidates, numbered in order from 0")
         return self

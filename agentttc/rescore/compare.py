@@ -25,6 +25,7 @@ from agentttc.rescore.engine import (
     RecordedEngine,
 )
 from agentttc.rescore.findings import rank_as_logged
+from agentttc.rescore.outcome import config_of
 from agentttc.rescore.stand_ins import LoggedScores
 from agentttc.settings import is_import_path, named
 from agentttc.step.replicas import Replica
@@ -35,7 +36,7 @@ from agentttc.strategies.gambit import ByStepScores
 from agentttc.strategies.ziprc import ByExpectedReward
 
 # The verdicts of the trigger, the filter and the static checks are read from the log.
-_REPLAYABLE = ("n", "strategy", "scope", "limits", "evidence")
+REPLAYABLE = ("n", "strategy", "scope", "limits", "evidence")
 _WHOLE_POOLS = "record whole pools, with `strategy: {name: consilience, think_first: false}`"
 _FIXES = {
     NO_ACTION: _WHOLE_POOLS,
@@ -91,9 +92,12 @@ class RescoreResult:
 
 
 async def rescore(
-    records: Iterable[StepRecord], variants: Mapping[str, dict[str, Any]], labels: Labels
+    records: Iterable[StepRecord],
+    variants: Mapping[str, dict[str, Any]],
+    labels: Labels,
+    afresh: bool = False,
 ) -> list[RescoreResult]:
-    """Each variant is a name, and the settings to put over those that a pool was logged with."""
+    """Each variant is a name, and settings to put over the logged ones, or `afresh` over none."""
     comparisons = [RescoreResult(name, changes) for name, changes in variants.items()]
     for record in records:
         if not (record.outcome == "selected" and (pool := record.pool)):
@@ -101,14 +105,16 @@ async def rescore(
         for comparison in comparisons:
             comparison.pools += 1
             try:
-                comparison.add(record, pool, await replay(pool, comparison.changes), labels)
+                pick = await replay(pool, comparison.changes, afresh)
+                comparison.add(record, pool, pick, labels)
             except NotInLogError as lack:
                 comparison.lacks[str(lack)] += 1
     return comparisons
 
 
-async def replay(logged: PoolRecord, changes: dict[str, Any]) -> ReplayedPick:
-    config, engine = _config_for(logged, changes), RecordedEngine(logged)
+async def replay(logged: PoolRecord, changes: dict[str, Any], afresh: bool = False) -> ReplayedPick:
+    config = (_fitted_to if afresh else _config_for)(logged, changes)
+    engine = RecordedEngine(logged)
     if lack := _signals_lacking(config.strategy, logged.settings["strategy"], engine):
         raise NotInLogError(lack)
     first = Candidate(0, message=logged.candidates[0].message)
@@ -147,7 +153,7 @@ def _compares(config: TTCConfig, logged: PoolRecord) -> bool:
 
 
 def _config_for(logged: PoolRecord, changes: dict[str, Any]) -> TTCConfig:
-    settings = {key: logged.settings[key] for key in _REPLAYABLE if key in logged.settings}
+    settings = {key: logged.settings[key] for key in REPLAYABLE if key in logged.settings}
     was = settings["strategy"]
     # How the log was recorded is not part of what is compared.
     settings["strategy"] = {key: value for key, value in was.items() if key != "think_first"}
@@ -166,6 +172,19 @@ def _config_for(logged: PoolRecord, changes: dict[str, Any]) -> TTCConfig:
         return TTCConfig(**settings, log=None)
 
 
+def _fitted_to(logged: PoolRecord, section: dict[str, Any]) -> TTCConfig:
+    """A whole section, which takes from the log only what it leaves open."""
+    config = config_of(section)
+    strategy, n = config.strategy, config.n
+    if "top_k" not in strategy.model_fields_set:
+        strategy = strategy.model_copy(update={"top_k": logged.settings["strategy"]["top_k"]})
+    if "n" not in config.model_fields_set:
+        n = logged.settings["n"]
+    if logged.stopped and config.waves:
+        n = min(n, len(logged.candidates))
+    return config.model_copy(update={"strategy": strategy, "n": n})
+
+
 def _without_imports(evidence: dict[str, Any]) -> dict[str, Any]:
     """Other packages' kinds are left out, and so are their weights. Their terms are logged."""
     ours = {key: value for key, value in evidence.items() if not is_import_path(key)}
@@ -182,6 +201,8 @@ def _signals_lacking(strategy: Strategy, was: dict[str, Any], engine: RecordedEn
         if was.get("scorer"):
             return f"that scorer's step scores; add --set strategy.scorer={was['scorer']}"
         return f"step scores; {live}"
+    if not strategy.reads_signals:
+        return None
     if missing := strategy.needs.signals - engine.capabilities.signals:
         return f"the signal {min(missing)}; {live}"
     if (k := strategy.top_k) != was["top_k"]:
@@ -191,16 +212,18 @@ def _signals_lacking(strategy: Strategy, was: dict[str, Any], engine: RecordedEn
     return None
 
 
-def changes_from(strategy: str | None, assignments: Sequence[str]) -> dict[str, Any]:
+def changes_from(
+    strategy: str | None, assignments: Sequence[str], allowed: Sequence[str] = REPLAYABLE
+) -> dict[str, Any]:
     """From a strategy's name, and lines such as `strategy.alpha=2`."""
     changes: dict[str, Any] = {"strategy": named(strategy)} if strategy else {}
     for assignment in assignments:
         path, equals, text = assignment.partition("=")
         keys = path.strip().split(".")
-        if not equals or keys[0] not in _REPLAYABLE:
+        if not equals or keys[0] not in allowed:
             raise ConfigError(
                 f"--set takes KEY=VALUE, such as strategy.alpha=2, and a replay can change only "
-                f"{', '.join(_REPLAYABLE)}; not {assignment!r}"
+                f"{', '.join(allowed)}; not {assignment!r}"
             )
         try:
             value = yaml.safe_load(text)
@@ -220,7 +243,7 @@ def _check_strategy(name: Any) -> None:
     try:
         STRATEGIES.find(name)
     except ValueError as error:
-        preset = f"{name} is a preset, not a strategy, so give its settings with --set: " * (
+        preset = f"{name} is a preset, not a strategy, so give it with --preset: " * (
             name in preset_names()
         )
         raise ConfigError(f"{preset}{error}") from None

@@ -31,8 +31,10 @@ class Recording:
         self.has_text = any(candidate.message for candidate in self.record.candidates)
         siblings = sum(len(reply.ids) for reply in self.replies[1:])
         draft = labelled.tokens.draft or len(self.replies[0].ids)
-        # Those of the checks that the model wrote, and of its judgements.
-        self.advice_tokens = max(0, labelled.tokens.decoded - draft - siblings)
+        # By kind, what the model was asked for. Checks may be written after their report is.
+        self.advice = {report.kind: report.tokens for report in self.record.evidence}
+        rest = labelled.tokens.decoded - draft - siblings - sum(self.advice.values())
+        self.advice["written"] = self.advice.get("written", 0) + max(0, rest)
         self.history = History(labelled.request.get("messages") or [], _format_of(labelled))
         self._rulings: dict[object, Rulings] = {}
         self._from_text: dict[int, Findings] | None = None
@@ -53,19 +55,16 @@ class Recording:
         could_run = {report.kind: report.available for report in self.record.evidence}
         may_run = config.sandbox.name != "none"
         kinds = config.evidence.kinds(may_run and "dry_run" in could_run) if self.has_text else []
-        usable = [kind for kind in kinds if may_run or not kind.needs_sandbox]
+        usable = (kind for kind in kinds if may_run or not kind.needs_sandbox)
         findings = {kind.name: self._recorded for kind in usable if could_run.get(kind.name)}
         if "dry_run" not in findings:
             for kind in (kind for kind in kinds if kind.name in FROM_TEXT):
                 findings[kind.name] = await self._worked_out()
-        lacking = [
-            kind.name
-            for kind in usable
-            if kind.name not in findings.keys() | could_run.keys()
-            and isinstance(config.evidence.switches.get(kind.name), Evidence)
-        ]
+        wanted = (k for k in config.evidence.kinds(may_run) if may_run or not k.needs_sandbox)
+        absent = [k.name for k in wanted if k.name not in findings.keys() | could_run.keys()]
+        lacking = [k for k in absent if isinstance(config.evidence.switches.get(k), Evidence)]
         failing = "dry_run" in findings and has_failing_check(kinds, self.context())
-        return KnownEvidence(kinds, findings, lacking, failing)
+        return KnownEvidence(kinds, findings, absent, lacking, failing)
 
     @cached_property
     def _recorded(self) -> dict[int, Findings]:

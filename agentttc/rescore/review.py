@@ -24,7 +24,8 @@ class KnownEvidence:
     # By kind, and then by a candidate's place in the recorded pool. A kind that could not run
     # has no entry.
     findings: Mapping[str, Mapping[int, Findings]]
-    # Kinds that the selector insists on, and that were never gathered.
+    # The selector's kinds that were never gathered, and those of them that it insists on.
+    absent: Sequence[str]
     lacking: Sequence[str]
     has_failing_check: bool
 
@@ -45,15 +46,15 @@ class RecordedReview(Review):
         place_of: Callable[[Candidate], int],
     ) -> None:
         super().__init__(step, known.kinds, weights)
-        # Whether a live step would have asked the model for checks, or for a judgement, by now.
-        self.asked_the_model = False
+        # The kinds that a live step would have set to work by now, and so paid for.
+        self.started: set[str] = set()
         self._known, self._place_of = known, place_of
 
     def has_failing_check(self) -> bool:
         return self._known.has_failing_check
 
     def prepare(self) -> None:
-        self.asked_the_model |= "written" in self._known.findings
+        self.started |= {"written"} & self._known.findings.keys()
 
     async def _gather(self, kind: Evidence) -> EvidenceReport:
         contenders = self._step.contenders
@@ -77,7 +78,8 @@ class RecordedReview(Review):
             _count_votes(places, known)
         for contender, place in places.items():
             _copy(kind.name, known[place], contender.findings)
-        self.asked_the_model |= kind.name == "judge" and len(contenders) > 1
+        if len({c.findings.effect and c.findings.effect.id for c in contenders}) > 1:
+            self.started.add(kind.name)
         if lack := kind.restore(contenders):
             raise NotInLogError(lack)
         return True

@@ -2,18 +2,28 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
 
 from agentttc.config import TTCConfig
+from agentttc.engines.base import CONFIDENCE
 from agentttc.evidence.score import finalists_of
 from agentttc.pool import Candidate, Pool
-from agentttc.rescore.engine import BOUNDARY
+from agentttc.probes.signals import ProbeReading
+from agentttc.rescore.engine import BOUNDARY, NotInLogError
 from agentttc.rescore.recording import Recording, Rulings
 from agentttc.rescore.review import KnownEvidence, RecordedReview
 from agentttc.rescore.whole import WholeEngine, WholeReply
 from agentttc.step.replicas import Replica
 from agentttc.step.search import Search, append
 from agentttc.step.waves import Waves
+from agentttc.strategies import Strategy
+from agentttc.strategies.trained import Trained
+
+_FORKS_REPEAT = "a fork could only repeat its parent's reply, so any gain from forking is missed"
+_NO_CONFIDENCE = "no confidence was recorded, so edits were ranked by evidence alone"
 
 
 @dataclass(frozen=True)
@@ -26,9 +36,9 @@ class ReplayedStep:
     sampled: int = 1
     # Why it was settled short of n, if it was.
     stopped: str | None = None
-    forks: int = 0
     # Those that the score ranked, in the order that settles a tie, each with its weighted terms.
-    contenders: list[tuple[int, dict[str, float]]] = field(default_factory=list)
+    contenders: Sequence[tuple[int, dict[str, float]]] = ()
+    caveats: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -37,15 +47,33 @@ class Replayer:
 
     recording: Recording
     config: TTCConfig
+    replies: Sequence[WholeReply]
     rulings: Rulings
     evidence: KnownEvidence
+    caveats: list[str]
 
-    async def step(self, replies: Sequence[WholeReply], seed: int) -> ReplayedStep:
+    @classmethod
+    async def of(
+        cls, recording: Recording, config: TTCConfig, signals: Sequence[ProbeReading] | None
+    ) -> Self:
+        """Raises NotInLogError if the strategy reads a signal that the replies lack."""
+        strategy, replies, caveats = config.strategy, recording.replies, []
+        evidence = await recording.evidence_for(config)
+        if absent := ", ".join(evidence.absent):
+            caveats.append(f"this evidence was not recorded, and so did not count: {absent}")
+        if signals is not None:
+            replies = list(map(WholeReply.of, recording.record.candidates, signals))
+        elif config.n > 1 and strategy.reads_signals:
+            caveats += _check_signals(strategy, recording, has_evidence=bool(evidence.kinds))
+        return cls(recording, config, replies, recording.rulings(config), evidence, caveats)
+
+    async def step(self, order: Sequence[int], seed: int) -> ReplayedStep:
         """The first reply is the draft, and the others are sampled in their order."""
         config, strategy, kinds = self.config, self.config.strategy, self.evidence.kinds
-        n, draft, first = min(config.n, len(replies)), replies[0], Candidate(0)
+        replies = [self.replies[place] for place in order[: config.n]]
+        n, draft, first = len(replies), replies[0], Candidate(0)
         if n == 1 or not self.rulings.check_draft(first, draft):
-            return ReplayedStep(draft.record.index, draft.record.index, len(draft.ids))
+            return ReplayedStep(order[0], order[0], len(draft.ids))
         append(first, draft.stretch(0, len(draft.ids)), BOUNDARY)
         pool = Pool.around(first, 1, config.scope, seed, config.evidence.finalists if kinds else 1)
         engine = WholeEngine(replies, pool)
@@ -71,13 +99,30 @@ class Replayer:
         ranked, scored = strategy.rank(pool), []
         if finalists := finalists_of(pool, ranked) or list(review.finalists):
             ranked = scored = await review.rank(finalists, strategy.is_informative(pool))
-        advice = self.recording.advice_tokens * review.asked_the_model
+        advice = sum(self.recording.advice.get(kind, 0) for kind in review.started)
         return ReplayedStep(
-            draft=draft.record.index,
+            draft=order[0],
             winner=place_of(next(iter(ranked), first)),
             tokens=sum(c.decoded for c in pool.candidates) + advice,
             sampled=sum(bool(c.decoded or c.tokens.finish) for c in pool.candidates),
             stopped=waves.stopped if waves else None,
-            forks=len(pool.candidates[n:]),
             contenders=[(place_of(c), c.findings.terms) for c in pool.candidates if c in scored],
+            caveats=self.caveats + [_FORKS_REPEAT] * (len(pool.candidates) > n),
         )
+
+
+def _check_signals(strategy: Strategy, recording: Recording, has_evidence: bool) -> list[str]:
+    """Returns the caveats of a strategy that can make do with the recorded signals."""
+    if isinstance(strategy, Trained):
+        raise NotInLogError(f"the {strategy.setting}'s signals; give --url, or --model")
+    for name in sorted(strategy.needs.signals):
+        if not any(np.isfinite(reply.signals.get(name, [])).any() for reply in recording.replies):
+            if name == CONFIDENCE and has_evidence:
+                return [_NO_CONFIDENCE]
+            raise NotInLogError(f"the signal {name}")
+    wanted = strategy.top_k
+    if (recorded := recording.record.settings.get("strategy", {}).get("top_k", wanted)) == wanted:
+        return []
+    if "top_k" in strategy.model_fields_set:
+        raise NotInLogError(f"confidence over the top {wanted}; it has the top {recorded}")
+    return [f"confidence was over the top {recorded}, as recorded, and not the top {wanted}"]

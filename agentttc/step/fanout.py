@@ -146,7 +146,7 @@ class Fanout:
             moves=search.moves.records,
             finalists=self._review.finalists,
             reports=self._review.reports,
-            other_tokens=self._advisor.decoded + self._wasted_tokens,
+            other_tokens=self._advisor.decoded.total() + self._wasted_tokens,
             started_at=self._started_at,
             controller_seconds=search.controller_seconds,
             evidence_seconds=self._review.seconds,

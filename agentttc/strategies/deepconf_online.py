@@ -31,7 +31,8 @@ class OnlineDeepConf(Strategy):
 
     def search(self, pool: Pool) -> Iterator[Plan]:
         while any(c.state == "open" for c in pool.candidates[: self.warmup]):
-            yield Plan(finish_all(pool, but=range(self.warmup, len(pool.candidates))))
+            later = range(self.warmup, len(pool.candidates))
+            yield Plan(finish_all(pool, but=later), follows_tokens=False)
         threshold, window = self._threshold(pool), self._offline.window_for(pool)
         tested = dict.fromkeys(pool.candidates[self.warmup :], 0)
         while True:

@@ -17,7 +17,7 @@ class Vote(Strategy):
 
     def search(self, pool: Pool) -> Iterator[Plan]:
         while True:
-            yield Plan(finish_all(pool))
+            yield Plan(finish_all(pool), follows_tokens=False)
 
     def rank(self, pool: Pool) -> list[Candidate]:
         voters = [c for c in pool.candidates if c.state == "passed"]

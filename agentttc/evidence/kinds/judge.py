@@ -62,7 +62,8 @@ class Judge(Evidence):
             "\n".join([f"Edit {letter}:", *_describe(group[0], step)])
             for letter, group in by_letter.items()
         )
-        reply = await step.advisor.ask(QUESTION.format(edits="\n\n".join(edits)), self.max_tokens)
+        question = QUESTION.format(edits="\n\n".join(edits))
+        reply = await step.advisor.ask(question, self.max_tokens, kind=self.name)
         # A model that must act in every reply answers inside a call.
         letters = _ANSWER.findall(f"{json.dumps(reply.get('tool_calls'))}\n{text_of(reply)}")
         if not (letters and letters[-1] in by_letter):

@@ -46,7 +46,7 @@ class WrittenChecks(Evidence):
         written = step.checks.setdefault(self.name, [])
 
         async def write(sample: int) -> None:
-            reply = await step.advisor.ask(INSTRUCTION, self.max_tokens, sample)
+            reply = await step.advisor.ask(INSTRUCTION, self.max_tokens, sample, self.name)
             if (check := _check_in(reply, step)) and check not in written:
                 written.append(check)
 
