@@ -21,12 +21,13 @@ def run_in_foreground(command: Sequence[str], variables: Mapping[str, str]) -> i
 
     Signals stay as they are set here, so that one Ctrl-C too many does not cost our last line.
     """
+    # Before the agent can show its prompt. It would inherit SIG_IGN, and does not inherit this.
+    for each in _LEFT_TO_THE_AGENT:
+        signal.signal(each, lambda *_: None)
     try:
         agent = subprocess.Popen(command, env=users_variables() | dict(variables))
     except OSError as error:
         raise SetupError(f"cannot start {command[0]}: {error.strerror}; reinstall it") from None
-    for each in _LEFT_TO_THE_AGENT:
-        signal.signal(each, signal.SIG_IGN)
     for each in _PASSED_ON:
         signal.signal(each, lambda number, _: agent.send_signal(number))
     code = agent.wait()
