@@ -12,4 +12,4 @@ Config = Annotated[
     str | None,
     Option("--config", "-c", help="A preset, or a YAML file with `ttc` and `proxy` sections."),
 ]
-Log = Annotated[Path | None, Option(help="The selection log.", show_default="ttc.log")]
+Log = Annotated[Path | None, Option(help="The selection log.", show_default="the `log` setting")]

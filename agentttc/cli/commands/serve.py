@@ -38,9 +38,7 @@ def command(
             upstream, ttc, settings, api_key=api_key, upstream_key=upstream_key, host=host
         )
         typer.echo(f"Serving on {server.url_of(listener)}")
-        typer.echo(
-            f"{ttc.strategy.name} picks among {ttc.n} at each edit. Log: {ttc.log or 'none'}"
-        )
+        typer.echo(f"Each edit is the best of up to {ttc.n}. Log: {ttc.log or 'none'}")
         if (folder := ttc.sandbox.folder) and folder.copies:
             typer.echo(f"Edits are tried in copies of {folder.roots[0]}")
         server.run(app, listener, settings.shutdown_grace)
