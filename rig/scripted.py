@@ -38,6 +38,8 @@ class Reply:
     fault: str | None = None
     # Seconds between chunks.
     delay: float = 0.0
+    # A stream waits after its first chunk until this is set.
+    gate: threading.Event | None = None
 
     def deltas(self):
         """(piece, field, text) for each token."""
@@ -211,13 +213,15 @@ class Scripted:
         for start in range(0, len(deltas), size):
             last = ending if start + size >= len(deltas) and not reply.fault else {}
             await send({"choices": [choice("delta", deltas[start : start + size]) | last]})
+            if reply.delay:
+                await asyncio.sleep(reply.delay)
+            while reply.gate and not reply.gate.is_set():
+                await asyncio.sleep(0.01)
             if reply.fault == "break":
                 request.transport.abort()
                 return response
             if reply.fault == "hang":
                 await asyncio.Future()
-            if reply.delay:
-                await asyncio.sleep(reply.delay)
         await send({"choices": [], "usage": usage})
         await response.write(b"data: [DONE]\n\n")
         return response

@@ -1,8 +1,9 @@
+import gc
 import os
 import tempfile
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from rig import vllm as vllm_rig
 from rig import weightless
@@ -14,8 +15,14 @@ os.environ["MSWEA_SILENT_STARTUP"] = "1"
 os.environ["MSWEA_GLOBAL_CONFIG_DIR"] = tempfile.mkdtemp(prefix="agentttc-tests-")
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+_UNTIMED = {"deadline": None, "suppress_health_check": [HealthCheck.too_slow]}
+settings.register_profile("seeded", derandomize=True, database=None, **_UNTIMED)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """With torch imported, each full collection would stall the threads of a test."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

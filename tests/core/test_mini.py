@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 
@@ -18,6 +17,7 @@ from minisweagent.exceptions import FormatError
 
 import agentttc
 from agentttc.adapters.mini import TTCModel, TTCTextModel
+from rig.proxy import until
 from rig.replies import fenced, thought
 from rig.scripted import HANG, MODEL, Failure, Reply, Scripted
 from rig.vllm import free_port
@@ -44,13 +44,6 @@ def model_on(server, cls=TTCModel, ttc=None, **config):
         "ttc": {"preset": "consilience", "n": 4} | (ttc or {}),
     }
     return cls(**defaults | config)
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def test_stock_settings_reach_the_server_and_litellms_own_do_not(scripted):
@@ -206,7 +199,9 @@ def test_many_threads_share_one_start_up_and_one_limit(scripted, tmp_path):
         return edit(int(body["messages"][0]["content"]), delay=0.005 * ("seed" in body))
 
     def episode(number):
-        model = model_on(scripted, ttc={"log": tmp_path / "log", "limits": {"in_flight": 5}})
+        # No sibling is aborted, since the server would count it as running until it heard of that.
+        ttc = {"strategy": {"think_first": False}, "limits": {"in_flight": 5}}
+        model = model_on(scripted, ttc=ttc | {"log": tmp_path / "log"})
         return model.query([{"role": "user", "content": str(number)}])["extra"]["actions"][0]
 
     scripted.answer = answer
@@ -330,7 +325,7 @@ def test_a_bad_sibling_never_costs_the_step(scripted, fault):
     scripted.answer = in_turn(edit(0), edit(1, 3), fault)
     model = model_on(scripted, ttc={"limits": {"stall": 1}})
     assert model.query(ASK)["extra"]["actions"][0]["command"] == "sed -i s/a/1/ app.py"
-    eventually(lambda: scripted.running == 0)
+    until(lambda: scripted.running == 0)
 
 
 def test_a_slow_pool_ends_at_the_deadline(scripted):
@@ -351,7 +346,7 @@ def test_when_every_sibling_fails_the_record_says_so(scripted, caplog):
 
 def test_ctrl_c_aborts_the_siblings(scripted, tmp_path):
     def interrupt():
-        eventually(lambda: len(scripted.bodies()) == 4)
+        until(lambda: len(scripted.bodies()) == 4)
         os.kill(os.getpid(), signal.SIGINT)
 
     scripted.answer = in_turn(edit(0), edit(1, fault="hang"))
@@ -361,5 +356,5 @@ def test_ctrl_c_aborts_the_siblings(scripted, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         model_on(scripted, ttc={"log": tmp_path / "log"}).query(ASK)
     signal.signal(signal.SIGINT, former)
-    eventually(lambda: scripted.running == 0)
+    until(lambda: scripted.running == 0)
     assert [record.outcome for record in agentttc.read_log(tmp_path / "log")] == ["cancelled"]

@@ -13,9 +13,9 @@ from agentttc.adapters.mini import TTCModel
 from agentttc.engines.base import Extension, Readout, Tokens
 from agentttc.engines.logprobs import read_logprobs, token_confidence
 from agentttc.engines.routes import GENERATE
+from rig.proxy import until
 from rig.replies import thinking, thought, tool_call
 from rig.scripted import HANG, Failure, Reply
-from tests.core.test_mini import eventually
 
 CHAT = "/v1/chat/completions"
 
@@ -142,11 +142,13 @@ def test_a_prompt_past_the_window_is_one_error(vllm, relay):
     assert len(relay.bodies()) == 1
 
 
-@pytest.mark.parametrize(("fault", "outcome"), [(Failure(500), "fallback"), (HANG, "selected")])
-def test_a_broken_render_leaves_the_draft(vllm, relay, fault, outcome):
+@pytest.mark.parametrize(
+    ("fault", "deadline", "outcome"), [(Failure(500), 600, "fallback"), (HANG, 0.2, "selected")]
+)
+def test_a_broken_render_leaves_the_draft(vllm, relay, fault, deadline, outcome):
     # The render that follows the draft is the one with tools and no stream.
     relay.answer = lambda body: fault if "tools" in body and "stream" not in body else None
-    _, record = run(vllm, relay, edits(2), ttc={"limits": {"deadline": 2}})
+    _, record = run(vllm, relay, edits(2), ttc={"limits": {"deadline": deadline}})
     assert (record.outcome, record.pool.winner) == (outcome, 0)
 
 
@@ -168,7 +170,7 @@ def test_a_cancelled_step_leaves_nothing_running(vllm, engine):
         with pytest.raises(asyncio.CancelledError):
             await step
         # The connections are still open, so only the step can have aborted them.
-        await asyncio.to_thread(eventually, lambda: not vllm.metric("num_requests_running"))
+        await asyncio.to_thread(until, lambda: not vllm.metric("num_requests_running"))
 
     asyncio.run(cancel_when_thinking())
 

@@ -1,6 +1,7 @@
 """The proxy as its clients see it, over a scripted upstream."""
 
 import json
+import threading
 from contextlib import closing
 from http.client import HTTPConnection
 
@@ -89,11 +90,16 @@ def test_a_stream_holds_the_drafts_words_and_the_winners_call(upstream, client):
 
 
 def test_a_slow_stream_is_kept_alive_and_then_answered(proxy, upstream):
-    upstream.answer = lambda body: Reply(content="Done", delay=1.2)
+    events, gate, keep_alive = [], threading.Event(), ": keep-alive"
+    upstream.answer = lambda body: Reply(content="Done", gate=gate)
 
-    first, text, *waits, last, done = post(proxy, stream=True).text.strip().split("\n\n")
+    with HTTP.stream("POST", f"{proxy.url}/chat/completions", json=ASK | {"stream": True}) as got:
+        for line in filter(None, got.iter_lines()):
+            events.append(line)
+            if events[-2:] == [keep_alive] * 2:
+                gate.set()
 
-    assert set(waits) == {": keep-alive"} and len(waits) >= 2
+    first, text, last, done = (event for event in events if event != keep_alive)
     assert json.loads(first[5:])["choices"][0]["delta"]["role"] == "assistant"
     assert json.loads(text[5:])["choices"][0]["delta"] == {"content": "Done"}
     assert json.loads(last[5:])["ttc"]["record"] == proxy.records()[0].id

@@ -3,13 +3,14 @@
 import asyncio
 
 import pytest
-from starlette.responses import StreamingResponse
+from starlette.responses import Response
 
-from agentttc.adapters.proxy import gate
+from agentttc.adapters.proxy.gate import Gate
 from agentttc.adapters.proxy.metrics import Metrics
 from agentttc.adapters.proxy.settings import ProxySettings
 from rig.proxy import serving
 from rig.scripted import Reply
+from rig.virtual_time import VirtualTimeLoop
 from tests.proxy.test_chat import HTTP, post
 
 
@@ -33,27 +34,27 @@ def test_a_keyless_proxy_answers_only_to_local_names(proxy, host, status):
 @pytest.mark.parametrize(
     ("chunks", "pause", "reads", "counted_as"),
     [
-        ([b"{"], 60, True, "408"),
-        ([b" "] * 1000, 0.05, True, "408"),
-        ([b" " * 1024] * 12, 0.05, True, "200"),
+        ([b"{"], 61, True, "408"),
+        ([b" "] * 1000, 1, True, "408"),
+        ([b" " * 1024] * 1000, 1, True, "200"),
         ([b"{}"], 0, False, "499"),
     ],
     ids=["silent", "trickling", "slow", "not reading"],
 )
-def test_a_stalled_client_gives_up_its_slot(monkeypatch, chunks, pause, reads, counted_as):
-    monkeypatch.setattr(gate, "STALL_SECONDS", 0.4)
+def test_a_stalled_client_gives_up_its_slot(chunks, pause, reads, counted_as):
     metrics, left = Metrics(), list(chunks)
-    app = gate.Gate(StreamingResponse(["Hi"]), ProxySettings(), metrics, None, [], "localhost")
+    app = Gate(Response("Hi"), ProxySettings(), metrics, None, [], "localhost")
 
     async def receive():
-        await asyncio.sleep(pause if left else 60)
+        await asyncio.sleep(pause if left else 3600)
         return {"type": "http.request", "body": left.pop(), "more_body": bool(left)}
 
     async def send(message):
-        await asyncio.sleep(0 if reads else 60)
+        await asyncio.sleep(0 if reads else 61)
 
     scope = {"type": "http", "method": "POST", "path": "/v1/chat/completions", "headers": []}
-    asyncio.run(asyncio.wait_for(app(scope, receive, send), 10))
+    with asyncio.Runner(loop_factory=VirtualTimeLoop) as runner:
+        runner.run(app(scope, receive, send))
     assert metrics.running == 0
     assert metrics.registry.get_sample_value("agentttc_requests_total", {"status": counted_as}) == 1
 

@@ -1,7 +1,9 @@
 """Starting, guarding, measuring and stopping the proxy."""
 
 import signal
+import socket
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -20,6 +22,11 @@ from tests.proxy.test_chat import HTTP, post
 def metrics(proxy):
     families = text_string_to_metric_families(HTTP.get(f"{proxy.root}/metrics").text)
     return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
+
+
+def is_listening(proxy):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", httpx.URL(proxy.url).port)) == 0
 
 
 def test_metrics_count_steps_tokens_and_statuses(proxy, upstream):
@@ -54,24 +61,25 @@ def test_keys_guard_all_but_health_and_stay_on_their_own_side(scripted, tmp_path
 
 
 def test_a_full_proxy_says_429_and_a_stop_lets_steps_finish_within_its_grace(scripted, tmp_path):
-    scripted.answer = lambda body: HANG if body.get("user") else Reply(content="Hi", delay=1)
+    gate = threading.Event()
+    scripted.answer = lambda body: HANG if body.get("user") else Reply(content="Hi", gate=gate)
     settings = {"max_requests": 2, "shutdown_grace": 2}
     with serving(scripted.url, tmp_path, proxy=settings) as proxy, ThreadPoolExecutor() as threads:
         stuck = threads.submit(post, proxy, user="stuck")
         until(lambda: scripted.running == 1)
-        slow = threads.submit(post, proxy, ttc={"stream": True})  # Only a stream has delays.
+        slow = threads.submit(post, proxy, ttc={"stream": True})  # Only a stream has a gate.
         until(lambda: scripted.running == 2)
         refused = post(proxy)
         assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
         assert metrics(proxy)["agentttc_requests_running",] == 2
 
         proxy.process.send_signal(signal.SIGTERM)
+        until(lambda: not is_listening(proxy))
+        gate.set()
 
         assert slow.result().json()["choices"][0]["message"]["content"] == "Hi"
         assert stuck.result().json()["error"]["code"] == "shutting_down"
         assert proxy.process.wait(20) == 0
-        with pytest.raises(httpx.ConnectError):
-            post(proxy)
     assert [record.outcome for record in proxy.records()] == ["routine", "cancelled"]
     assert "Traceback" not in (tmp_path / "stderr").read_text()
 

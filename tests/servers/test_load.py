@@ -1,9 +1,9 @@
 """Ranks, their load, and where an episode goes."""
 
 import asyncio
-import time
 from collections import Counter
 from contextlib import AsyncExitStack
+from types import SimpleNamespace
 
 import pytest
 
@@ -87,18 +87,22 @@ def test_the_load_is_read_again_after_a_second_and_never_waited_for_long(scripte
     async def main():
         replica = await Selector(MODEL, scripted.url).replica_for("a")
         scripted.metrics = gauges([12])
-        answers = [await replica.is_idle()]
-        await asyncio.sleep(1.1)
-        answers.append(await replica.is_idle())
+        readings = [await replica.load()]
+        clock.now += 1.1
+        with monkeypatch.context() as patient:
+            patient.setattr(metrics, "_PATIENCE", 60)
+            readings.append(await replica.load())
+        # The last reading stands in for one that never comes, until it is too old.
         monkeypatch.setattr(metrics, "read_metrics", lambda server: asyncio.Future())
-        await asyncio.sleep(1.1)
-        began = time.monotonic()
-        return [*answers, await replica.is_idle()], time.monotonic() - began
+        for _ in range(2):
+            clock.now += 3
+            readings.append(await asyncio.wait_for(replica.load(), 4))
+        return readings
 
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(metrics, "time", clock)
     scripted.metrics = gauges([0])
-    answers, waited = asyncio.run(main())
-    assert answers == [True, False, False]
-    assert waited < 2
+    assert asyncio.run(main()) == [RankLoad(0), RankLoad(12), RankLoad(12), None]
 
 
 def test_the_limit_holds_for_a_server_whatever_the_keys(scripted):
