@@ -24,7 +24,7 @@ _LOCAL_HOST = re.compile(
 )
 _CLIENT_LEFT = 499  # As in nginx.
 # How long a client may send, or take, nothing.
-STALL_SECONDS = 60.0
+_STALL_SECONDS = 60.0
 _SLOWEST_BYTES_A_SECOND = 1024
 
 
@@ -61,7 +61,7 @@ class Gate:
             nonlocal status
             status = status or message.get("status")
             try:
-                async with asyncio.timeout(STALL_SECONDS):
+                async with asyncio.timeout(_STALL_SECONDS):
                     await send(message)
             except TimeoutError:
                 raise ClientDisconnect from None
@@ -141,7 +141,7 @@ class Gate:
 async def _while_arriving(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     """Each byte buys a little time, so neither silence nor a trickle can keep a slot."""
     now = asyncio.get_running_loop().time
-    deadline = now() + STALL_SECONDS
+    deadline = now() + _STALL_SECONDS
     while True:
         try:
             async with asyncio.timeout_at(deadline):
@@ -151,7 +151,7 @@ async def _while_arriving(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
             raise RefusalError(408, "request_timeout", message) from None
         if not chunk:
             return
-        deadline = min(deadline + len(chunk) / _SLOWEST_BYTES_A_SECOND, now() + STALL_SECONDS)
+        deadline = min(deadline + len(chunk) / _SLOWEST_BYTES_A_SECOND, now() + _STALL_SECONDS)
         yield chunk
 
 

@@ -13,6 +13,7 @@ from agentttc.pool import Candidate, Pool
 from agentttc.seams import Part
 
 TopK = Annotated[int, Field(ge=1, le=100)]
+Share = Annotated[float, Field(gt=0, le=1)]
 
 WHOLE_TEXT = "scored"
 

@@ -1,14 +1,9 @@
 """A budget is a share of the tokens that decoding all n replies whole would take."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated
-
-from pydantic import Field
 
 from agentttc.pool import Candidate, Pool
 from agentttc.probes.signals import EXPECTED_LENGTH
-
-Share = Annotated[float, Field(gt=0, le=1)]
 
 # How much longer a reply is taken to get, if no other has come as far. This suits lengths whose
 # logarithm has a spread of about 0.4.

@@ -17,7 +17,6 @@ class OnlineDeepConf(Strategy):
     name: Literal["deepconf-online"] = "deepconf-online"
     top_k: TopK = 20
     """How many of the largest logprobs make up a token's confidence."""
-    # By default this scales with the draft, as in `deepconf`.
     window: PositiveInt | None = None
     """Tokens in a sliding window. None scales with the draft, as in `deepconf`."""
     warmup: PositiveInt = 8

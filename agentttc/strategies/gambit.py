@@ -11,8 +11,8 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from agentttc.engines.base import Capabilities
 from agentttc.pool import Candidate, Pool
 from agentttc.probes.signals import STEP_SCORE
-from agentttc.strategies.base import Goal, Plan, finish_all
-from agentttc.strategies.budget import Share, final_lengths, tokens_left
+from agentttc.strategies.base import Goal, Plan, Share, finish_all
+from agentttc.strategies.budget import final_lengths, tokens_left
 from agentttc.strategies.tournament import Entrant, hold_round
 from agentttc.strategies.trained import ProbePath, Trained
 from agentttc.strategies.vote import by_weighted_vote

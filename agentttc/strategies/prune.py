@@ -1,15 +1,13 @@
 """Consilience's inexact savings: drop weak openings early, and stop waiting for stragglers."""
 
 import statistics
-from typing import Annotated
 
 from pydantic import Field, PositiveInt
 
 from agentttc.pool import Candidate, Pool
 from agentttc.settings import Settings
+from agentttc.strategies.base import Share
 from agentttc.strategies.forecast import Forecast, Windows
-
-Share = Annotated[float, Field(gt=0, le=1)]
 
 # Fewer tokens than this say nothing about an opening.
 _EARLIEST_ROUND = 24

@@ -11,8 +11,8 @@ from agentttc.engines.base import Capabilities
 from agentttc.pool import Candidate, Pool
 from agentttc.probes.card import GRID_KINDS
 from agentttc.probes.grid import Floats
-from agentttc.strategies.base import Goal, Plan, finish_all
-from agentttc.strategies.budget import Share, allowance_by_head
+from agentttc.strategies.base import Goal, Plan, Share, finish_all
+from agentttc.strategies.budget import allowance_by_head
 from agentttc.strategies.trained import ProbePath, Trained
 from agentttc.strategies.utility import Utility
 

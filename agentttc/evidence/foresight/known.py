@@ -1,6 +1,5 @@
 """What the conversation shows of the project's files, worked out for each path when asked."""
 
-import logging
 import posixpath
 import re
 from bisect import bisect_left
@@ -20,8 +19,6 @@ from agentttc.evidence.foresight.tree import FileTree, KnownText
 from agentttc.trigger import Edits, names
 from agentttc.trigger.parse import UNKNOWN
 from agentttc.trigger.parse.effects import TooComplexError, resolve
-
-logger = logging.getLogger(__name__)
 
 _REWINDS = re.compile(
     r"\bgit\s+(?:-C \S+ )?(?:stash|reset|switch|merge|pull|rebase|revert|cherry-pick"
