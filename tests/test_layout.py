@@ -13,7 +13,7 @@ from tests.sources import PRODUCT, imports_in, sources
 # still close no cycle.
 LAYERS = {
     "agentttc": [
-        "errors findings problems runtime seams secrets settings statistics",
+        "errors findings problems python_parsing runtime seams secrets settings statistics",
         "actions probes",
         "plugin trigger",
         "engines",

@@ -1,6 +1,5 @@
 """What a reply that does not parse was meant to do. The agent never gets these actions."""
 
-import ast
 import json
 import re
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from pydantic_core import from_json
 
 from agentttc.actions.formats import Action, ActionFormat, Message, TextBlock, ToolCalls, text_of
 from agentttc.actions.styles import TextActions, answer_in
+from agentttc.python_parsing import python_literal
 
 _NAME = re.compile(r"\W*(?:functions\.)?([\w.-]*)")
 _CALL_MARKER = re.compile(
@@ -99,7 +99,7 @@ def _up_to_its_end(text: str) -> Any:
 
 
 def _python_literal(text: str) -> Any:
-    return text.startswith("{'") and ast.literal_eval(text[: text.rindex("}") + 1])
+    return text.startswith("{'") and python_literal(text[: text.rindex("}") + 1])
 
 
 def _up_to_the_cut(text: str) -> Any:

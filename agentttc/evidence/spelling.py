@@ -3,7 +3,7 @@
 import ast
 from functools import lru_cache
 
-from agentttc.trigger.parse.python_source import FILENAME
+from agentttc.python_parsing import parse_python
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
@@ -14,7 +14,7 @@ _CONSUMERS = frozenset({"sum", "min", "max", "sorted", "list", "tuple", "set", "
 @lru_cache(maxsize=4096)
 def normal_form(source: str) -> str:
     """Without comments, docstrings or layout, and with local variables numbered."""
-    tree = _Respelling().visit(ast.parse(source, FILENAME))
+    tree = _Respelling().visit(parse_python(source))
     nodes = list(ast.walk(tree))
     if any(isinstance(node, FUNCTIONS) for node in nodes):
         _number_locals(nodes)

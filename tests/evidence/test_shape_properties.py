@@ -1,6 +1,7 @@
 """What holds of the shape of any change, tried on seeded random ones."""
 
 import ast
+import gc
 import inspect
 import random
 import shlex
@@ -12,6 +13,7 @@ import pytest
 
 from agentttc.evidence.code import shape_of, similarities
 from agentttc.evidence.sandbox import Change
+from agentttc.python_parsing import parse_python
 
 SOURCES = [inspect.getsource(module) for module in (shlex, textwrap)]
 INSERTS = ("x = 1", "else: y", '"""', "return", "# Why.", "if a:", "@cache", "break")
@@ -87,6 +89,22 @@ def test_context_does_not_change_a_fragment(path):
         bare = shape(old, new, path, fragments=True)
         assert bare == shape(above + old + below, above + new + below, path, fragments=True)
         assert not (bare.broken or bare.destroyed)
+
+
+def test_threads_parse_whenever_a_collection_lets_another_run():
+    def give_way(*_):
+        time.sleep(0.0001)
+
+    def statements(depth):  # Each thread parses at a depth of its own.
+        return statements(depth - 1) if depth else len(parse_python(SOURCES[0]).body)
+
+    gc.callbacks.append(give_way)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            counts = set(pool.map(statements, range(24)))
+    finally:
+        gc.callbacks.remove(give_way)
+    assert counts == {statements(0)}
 
 
 def test_threads_get_the_same_shapes():

@@ -10,7 +10,7 @@ from functools import lru_cache
 from agentttc.evidence.code.hunks import CodeHunk, CodeLine
 from agentttc.evidence.code.python_syntax import PARSE_ERRORS
 from agentttc.evidence.code.text import STRING, decode
-from agentttc.trigger.parse.python_source import FILENAME
+from agentttc.python_parsing import FILENAME
 
 # All of these read what `ast.unparse` writes, where only a keyword argument touches its `=`.
 _VARIABLE = re.compile(rf"[bf]?(?:{STRING})|(?<![.\w])([^\W\d]\w*+)(?!=)")

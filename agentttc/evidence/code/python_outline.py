@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from agentttc.evidence.code.hunks import CodeLine
-from agentttc.trigger.parse.python_source import FILENAME
+from agentttc.python_parsing import parse_python
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
@@ -52,7 +52,7 @@ class Outline:
         self.source = source
         self.statements: list[Statement] = []
         self._lines = source.split("\n")
-        self._block(ast.parse(source, FILENAME).body, _Scope())
+        self._block(parse_python(source).body, _Scope())
         # One for each statement, and far cheaper to compare than its spelling.
         self.keys = [(each.scope.depth, each.prefix, each.source) for each in self.statements]
 

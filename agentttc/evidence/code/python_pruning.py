@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from agentttc.evidence.code.align import Span
-from agentttc.trigger.parse.python_source import FILENAME
+from agentttc.python_parsing import parse_python
 
 _BLOCKS = ("body", "orelse", "finalbody")
 
@@ -31,7 +31,7 @@ class PrunableSource:
 
     def __init__(self, source: bytes) -> None:
         self._source = source
-        self._top = _Block(ast.parse(source.decode(errors="replace"), FILENAME).body)
+        self._top = _Block(parse_python(source.decode(errors="replace")).body)
         # The offset of each line, from the first.
         self._offsets = [0, *accumulate(map(len, source.splitlines(keepends=True)))]
 

@@ -5,7 +5,7 @@ import re
 import tree_sitter_python
 from tree_sitter import Language, Parser
 
-from agentttc.trigger.parse.python_source import FILENAME
+from agentttc.python_parsing import FILENAME
 
 PARSE_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
 

@@ -11,6 +11,7 @@ from agentttc.evidence.foresight.calls import read_call
 from agentttc.evidence.foresight.gaps import UnforeseeableError
 from agentttc.evidence.foresight.portable import disk, operations, patches
 from agentttc.evidence.foresight.portable.operations import EditError
+from agentttc.python_parsing import parse_python
 from agentttc.trigger import Edits
 
 _PATCH_PROGRAMS = ("apply_patch", "applypatch")
@@ -48,7 +49,7 @@ def _stand_in(name: str) -> str:
 @cache
 def _portable_source() -> str:
     source = "\n".join(map(inspect.getsource, (operations, patches, disk)))
-    return ast.unparse(_ForOldPython().visit(ast.parse(source)))
+    return ast.unparse(_ForOldPython().visit(parse_python(source)))
 
 
 class _ForOldPython(ast.NodeTransformer):

@@ -3,11 +3,8 @@
 import ast
 import re
 import textwrap
-import warnings
 
-FILENAME = "<agent code>"
-# The agent's bad escape sequences are not our user's to fix.
-warnings.filterwarnings("ignore", module=FILENAME)
+from agentttc.python_parsing import parse_python
 
 _MATTERS = re.compile(r"\w+ *= *\w{0,2}['\"]|open\(|Path\(|_text\(|os\.|shutil\.|temp|def |import ")
 _OPEN_WRITE = re.compile(r"(?<=write_text\()|(?<=\.write\()|(?<=\.writelines\()")
@@ -34,6 +31,6 @@ def _fragment(text: str) -> list[ast.stmt]:
 
 def _parse(code: str) -> list[ast.stmt] | None:
     try:
-        return ast.parse(code, FILENAME).body
+        return parse_python(code).body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None

@@ -12,8 +12,8 @@ from agentttc.evidence.foresight.python import values
 from agentttc.evidence.foresight.python.expressions import NODE_COST, Evaluator
 from agentttc.evidence.foresight.python.library import Library, ScriptExit
 from agentttc.evidence.foresight.python.values import Name
+from agentttc.python_parsing import parse_python
 from agentttc.trigger.parse.effects import TooComplexError
-from agentttc.trigger.parse.python_source import FILENAME
 
 if TYPE_CHECKING:
     from agentttc.evidence.foresight.shell import ExactShell
@@ -25,7 +25,7 @@ _MISUSES = (TypeError, ValueError, LookupError, ArithmeticError, AttributeError,
 
 def follow_python(shell: "ExactShell", code: str) -> None:
     try:
-        module = ast.parse(code, FILENAME)
+        module = parse_python(code)
     except (SyntaxError, ValueError, MemoryError) as error:
         # Perhaps it is for a newer Python than ours, or is no edit at all.
         raise UnforeseeableError from error
