@@ -38,7 +38,11 @@ def test_gpt_oss_recomputes_a_tenth_at_most(gpt_oss, stock_gpt_oss, flag, ttc):
     assert decoded > 4000
     assert recomputed <= 0.1 * decoded
     if ttc:
-        assert record.tokens.recomputed == recomputed
+        # A request that is aborted before its first token never says what it prefilled.
+        resumed = {move.candidate for move in record.pool.moves if move.kind == "resume"}
+        aborted = [c for c in record.pool.candidates if c.index in resumed and not c.finish]
+        unreported = sum(BLOCKS[server.model] if flag else len(c.token_ids) for c in aborted)
+        assert 0 <= recomputed - record.tokens.recomputed <= unreported
 
 
 @pytest.mark.parametrize("ttc", [{"preset": "consilience"}, {}], ids=["consilience", "default"])
