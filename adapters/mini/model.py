@@ -75,14 +75,14 @@ class TTCModel:
         extra = {"response": step.response, "cost": cost, "ttc": summary}
         choice = step.response["choices"][0]
         try:
-            actions = self._parse_actions(choice["message"], choice["finish_reason"])
+            actions = self.parse_actions(choice["message"], choice["finish_reason"])
         except FormatError as error:
             error.messages[0]["extra"].update(extra)
             raise
         reply: Message = choice["message"]
         return reply | {"extra": {"actions": actions, **extra, "timestamp": time.time()}}
 
-    def _parse_actions(self, reply: Message, finish_reason: str) -> list[dict[str, Any]]:
+    def parse_actions(self, reply: Message, finish_reason: str) -> list[dict[str, Any]]:
         calls = []
         for call in reply.get("tool_calls") or ():
             function = SimpleNamespace(**call["function"])
@@ -148,7 +148,7 @@ class TTCTextModel(TTCModel):
     def action_format(self) -> ActionFormat:
         return TextBlock(self.config.action_regex, required=True)
 
-    def _parse_actions(self, reply: Message, finish_reason: str) -> list[dict[str, Any]]:
+    def parse_actions(self, reply: Message, finish_reason: str) -> list[dict[str, Any]]:
         return actions_text.parse_regex_actions(
             text_of(reply),
             action_regex=self.config.action_regex,

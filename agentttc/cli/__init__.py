@@ -27,7 +27,7 @@ _EXTRA_OF_MODULE = {
 }
 # These need more than mini, so the hint names it all at once.
 _EXTRAS_WITH_MINI = {"demo": "mini,local"} | dict.fromkeys(
-    ("run", "grade", "pull", "report"), "harness"
+    ("run", "pilot", "grade", "pull", "report"), "harness"
 )
 
 

@@ -61,7 +61,7 @@ def read_stock_arm(source: Path, tasks: list[str]) -> GradedArm:
             spans += span
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             logger.warning("%s is not a whole trajectory, so it gives no figures: %r", path, error)
-    arm.seconds = _covered(spans)
+    arm.seconds = covered_seconds(spans)
     return arm
 
 
@@ -105,7 +105,7 @@ def _times(
     ]
 
 
-def _covered(spans: list[tuple[float, float]]) -> float:
+def covered_seconds(spans: list[tuple[float, float]]) -> float:
     total, reached = 0.0, float("-inf")
     for start, end in sorted(spans):
         total += max(0.0, end - max(start, reached))

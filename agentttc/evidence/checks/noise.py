@@ -20,7 +20,7 @@ class NoiseFilter:
     """Learns from two runs on the untouched tree which words of which lines mean nothing."""
 
     def __init__(self, first: str, second: str) -> None:
-        one, other = _lines(first), _lines(second)
+        one, other = steady_lines(first), steady_lines(second)
         self.usable = len(one) == len(other)
         # The words that vary, by their place in a line. The line is known by its first word, or
         # if that varies too, by its number.
@@ -34,7 +34,7 @@ class NoiseFilter:
                 self._varying.setdefault(a[1] if min(places) > 1 else number, set()).update(places)
 
     def __call__(self, output: str) -> str:
-        return "\n".join(starmap(self._masked, enumerate(_lines(output))))
+        return "\n".join(starmap(self._masked, enumerate(steady_lines(output))))
 
     def _masked(self, number: int, line: str) -> str:
         parts = _WORD.split(line)
@@ -42,5 +42,5 @@ class NoiseFilter:
         return "".join(part for place, part in enumerate(parts) if place not in varying)
 
 
-def _lines(output: str) -> list[str]:
+def steady_lines(output: str) -> list[str]:
     return _NOISE.sub("", COLOUR.sub("", output)).splitlines()
