@@ -10,16 +10,17 @@ from agentttc import TTCConfig
 from agentttc.engines.base import Extension, Readout, Tokens
 from agentttc.engines.server import Endpoint
 from agentttc.probes.card import Steps
-from agentttc.probes.signals import SELF_CERTAINTY
+from agentttc.probes.signals import LOGIT_SIGNALS
 from agentttc.step.replicas import connect
 from rig.made_up import random_probe
 
 KINDS = ["confidence", "self_certainty", "head", "reserved", "mlp", "sequence", "paragraphs"]
+KINDS.append("confidence+self_certainty")
 
 
 def readout_of(kind, folder, model, hidden_size):
-    if kind in ("confidence", SELF_CERTAINTY):
-        return Readout(top_k=7, signals=frozenset({kind}))
+    if (signals := frozenset(kind.split("+"))) <= LOGIT_SIGNALS:
+        return Readout(top_k=7, signals=signals)
     fields = {"first_id": 100} if kind == "reserved" else {}
     if kind == "paragraphs":  # Steps that end at tokens, which only the device has in time.
         kind, folder = "sequence", folder / kind

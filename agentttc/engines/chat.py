@@ -8,7 +8,6 @@ from typing import Any
 
 from agentttc.actions import Message
 from agentttc.engines.base import (
-    CONFIDENCE,
     STREAM_INTERVAL,
     Capabilities,
     ChatRequest,
@@ -91,7 +90,7 @@ class ChatEngine:
         into.end(limit_of(negotiation.body), url)
         if into.has_top_logprobs:
             self.traits.gave_logprobs = True
-        elif CONFIDENCE not in readout.signals and not into.is_empty:
+        elif not readout.is_plain and not into.is_empty:
             raise no_logprobs(url)  # A probe's values travel as logprobs.
         if request.get("logprobs"):
             into.choice_fields["logprobs"] = _as_asked(into.logprobs, request)

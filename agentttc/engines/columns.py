@@ -31,7 +31,7 @@ class Columns:
         """The tokens whose logprobs to request. For the plugin, any will do."""
         if self.readout.probe and not self.from_plugin:
             return self.readout.probe.reserved_ids
-        return range(wire.columns_for(self.readout.cells))
+        return range(wire.columns_for(self.readout.cells, len(self.readout.signals)))
 
     def extra_args(self, **trace: Any) -> dict[str, str]:
         ask = Ask(source=self.readout.source, top_k=self.readout.top_k, **trace)

@@ -4,7 +4,7 @@ import math
 from contextlib import suppress
 from typing import Any
 
-from agentttc.engines.base import CONFIDENCE, Readout, Tokens
+from agentttc.engines.base import Readout, Tokens
 from agentttc.engines.columns import PLUGIN_FIX, Columns
 from agentttc.engines.logprobs import ID_PREFIX, TopLogprobs, no_logprobs
 from agentttc.engines.routes import GENERATE
@@ -26,7 +26,7 @@ class ServedProbes:
 
     def reader(self, readout: Readout, masked: bool) -> Reader:
         """The draft's confidence is read after a grammar's mask, and the plugin's before it."""
-        if CONFIDENCE in readout.signals and (masked or not self.has_plugin):
+        if readout.is_plain and (masked or not self.has_plugin):
             return TopLogprobs(readout)
         return self.columns(readout)
 
@@ -41,7 +41,7 @@ class ServedProbes:
         try:
             return reader.read(logprobs["content"], ids)
         except CapabilityError as error:
-            if CONFIDENCE not in reader.readout.signals:
+            if not reader.readout.is_plain:
                 raise
             # The server came back without the plugin. The retry asks for top logprobs.
             self.has_plugin = False
@@ -65,7 +65,7 @@ class ServedProbes:
             )
 
     async def prepare(self, readout: Readout) -> None:
-        if CONFIDENCE in readout.signals or readout in self._prepared:
+        if readout.is_plain or readout in self._prepared:
             return
         if readout.probe:
             readout.probe.check_model(await self.model_names())

@@ -35,7 +35,7 @@ from agentttc.errors import (
     ContextWindowExceededError,
     RequestRejectedError,
 )
-from agentttc.probes.signals import ALL_SIGNALS, CONFIDENCE
+from agentttc.probes.signals import ALL_SIGNALS
 
 # vLLM refuses more. The agent's own come first; the search aborts at a marker that is left out.
 _MAX_STOP_STRINGS = 4
@@ -91,14 +91,14 @@ class VllmEngine(ChatEngine):
     async def draft(
         self, request: ChatRequest, readout: Readout, watch: Callable[[Draft], None] | None = None
     ) -> Draft:
-        if CONFIDENCE not in readout.signals:
+        if not readout.is_plain:
             columns = self.probes.columns(readout)
             arguments = (request.get("vllm_xargs") or {}) | columns.extra_args()
             request = request | {"logprob_token_ids": list(columns.ids), "vllm_xargs": arguments}
         return await super().draft(request, readout, watch)
 
     def read(self, entries: list[dict[str, Any]], readout: Readout) -> Tokens:
-        if CONFIDENCE in readout.signals:
+        if readout.is_plain:
             return super().read(entries, readout)
         return self.probes.columns(readout).read(entries)
 

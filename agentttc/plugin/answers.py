@@ -14,7 +14,7 @@ from agentttc.plugin.wire import Ask, Status
 from agentttc.probes.card import Card, read_card
 from agentttc.probes.files import check_fit, load_probe
 from agentttc.probes.modules import DecodeStep, Probe
-from agentttc.probes.signals import CONFIDENCE, SELF_CERTAINTY, Readout
+from agentttc.probes.signals import CONFIDENCE, LOGIT_SIGNALS, Readout
 
 logger = logging.getLogger("vllm.agentttc")
 
@@ -24,7 +24,7 @@ class Answer:
 
     def __init__(self, status: Status, device: torch.device, probe: Probe | None = None) -> None:
         self.status, self.probe = status, probe
-        self.columns = wire.columns_for(probe.cells) if probe else 1
+        self.columns = wire.columns_for(probe.cells, probe.floats) if probe else 1
         self._place_values = torch.tensor(wire.PLACE_VALUES, dtype=torch.float32, device=device)
 
     def __call__(self, step: DecodeStep) -> Tensor:
@@ -57,14 +57,15 @@ class Answers:
         self, folder: Path | None, device: torch.device, hidden_size: int, vocab_size: int
     ) -> None:
         self._folder, self._device, self._sizes = folder, device, (hidden_size, vocab_size)
-        self._loaded: dict[tuple[str, int], Answer] = {}
+        self._loaded: dict[tuple[frozenset[str], int], Answer] = {}
         self.refusals = {status: Answer(status, device) for status in Status}
 
     def find(self, ask: Ask) -> Answer:
-        key = (ask.source, ask.top_k if ask.source == CONFIDENCE else 0)
+        signals = frozenset(ask.source.split("+"))
+        key = (signals, ask.top_k if CONFIDENCE in signals else 0)
         if key not in self._loaded:
-            if ask.source in (CONFIDENCE, SELF_CERTAINTY):
-                readout = Readout(ask.top_k, frozenset({ask.source}))
+            if signals <= LOGIT_SIGNALS:
+                readout = Readout(ask.top_k, signals)
             elif card := self._card(ask.source):
                 readout = Readout.of(card)
             else:

@@ -44,9 +44,9 @@ class Ask(BaseModel, defer_build=True):
     resumed: NonNegativeInt = 0
 
 
-def columns_for(cells: int) -> int:
-    """The status's column and the probe's."""
-    return 1 + max(1, -(-cells // len(PLACE_VALUES)))
+def columns_for(cells: int, floats: int = 1) -> int:
+    """The status's column, and those of a joint or else of so many floats."""
+    return 1 + (-(-cells // len(PLACE_VALUES)) or floats)
 
 
 def unpack(floats: Floats, cells: int) -> Floats:

@@ -19,10 +19,11 @@ from agentttc.probes.modules import (
     Probe,
     ReservedGrid,
     SelfCertaintyProbe,
+    SideBySide,
     StepMLP,
 )
 from agentttc.probes.sequence import SeqScorer, TrackedScorer
-from agentttc.probes.signals import SELF_CERTAINTY, Readout
+from agentttc.probes.signals import CONFIDENCE, SELF_CERTAINTY, Readout
 
 Weights = Mapping[str, Tensor]
 
@@ -48,9 +49,9 @@ def write_whole(path: Path, content: bytes) -> None:
 
 def load_probe(readout: Readout, device: torch.device | str) -> Probe:
     if not (card := readout.probe):
-        return (
-            SelfCertaintyProbe() if SELF_CERTAINTY in readout.signals else Confidence(readout.top_k)
-        )
+        known = {CONFIDENCE: Confidence(readout.top_k), SELF_CERTAINTY: SelfCertaintyProbe()}
+        probes = [known[signal] for signal in sorted(readout.signals)]
+        return SideBySide(probes) if probes[1:] else probes[0]
     try:
         module = build(card, safetensors.torch.load_file(card.path))
     except (OSError, safetensors.SafetensorError) as error:

@@ -32,8 +32,9 @@ class Probe(nn.Module):
 
     # The hidden size that its weights fit, if it has any.
     hidden_size: int | None = None
-    # The floats are a joint distribution over so many cells; if 0, there is one float.
+    # The floats are a joint distribution over so many cells; if 0, there are `floats` of them.
     cells = 0
+    floats = 1
 
 
 class Confidence(Probe):
@@ -55,6 +56,17 @@ class SelfCertaintyProbe(Probe):
     def forward(self, step: DecodeStep) -> Tensor:
         logprobs = step.logits.log_softmax(-1, dtype=torch.float32)
         return -logprobs.mean(-1, keepdim=True) - math.log(logprobs.shape[-1])
+
+
+class SideBySide(Probe):
+    """One float from each of several probes."""
+
+    def __init__(self, probes: Sequence[Probe]) -> None:
+        super().__init__()
+        self.probes, self.floats = nn.ModuleList(probes), len(probes)
+
+    def forward(self, step: DecodeStep) -> Tensor:
+        return torch.cat([probe(step) for probe in self.probes], -1)
 
 
 class ReservedGrid(Probe):

@@ -13,7 +13,8 @@ EXPECTED_LENGTH = "expected_length"
 STEP_SCORE = "step_score"
 
 GRID_SIGNALS = frozenset({EXPECTED_REWARD, EXPECTED_LENGTH})
-ALL_SIGNALS = GRID_SIGNALS | {CONFIDENCE, SELF_CERTAINTY, STEP_SCORE}
+LOGIT_SIGNALS = frozenset({CONFIDENCE, SELF_CERTAINTY})
+ALL_SIGNALS = GRID_SIGNALS | LOGIT_SIGNALS | {STEP_SCORE}
 
 
 class ProbeReading(NamedTuple):
@@ -26,7 +27,7 @@ class Readout:
     """The signals to report for each token. Those of a token describe the text before it."""
 
     top_k: int = 5
-    # Those of one probe: CONFIDENCE, SELF_CERTAINTY, or a trained one's.
+    # Those of one probe: either or both of LOGIT_SIGNALS, or a trained one's.
     signals: frozenset[str] = frozenset({CONFIDENCE})
     probe: Card | None = None
 
@@ -37,18 +38,23 @@ class Readout:
 
     @property
     def source(self) -> str:
-        """Names the probe: a trained one's id, or the signal of one that has no weights."""
-        return self.probe.id if self.probe else min(self.signals)
+        """Names the probe: a trained one's id, or the signals of one that has no weights."""
+        return self.probe.id if self.probe else "+".join(sorted(self.signals))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a server's ordinary top logprobs are enough for it."""
+        return self.signals == {CONFIDENCE}
 
     @property
     def cells(self) -> int:
-        """The size of the joint that the probe gives; 0 if it gives one number."""
+        """The size of the joint that the probe gives; 0 if it gives one number a signal."""
         return self.probe.grid.cells if self.probe and self.probe.kind in GRID_KINDS else 0
 
     def read(self, output: Floats) -> ProbeReading:
         """`output` is the probe's, one row a token."""
         if not (self.probe and self.cells):
-            return ProbeReading({min(self.signals): output[:, 0].tolist()}, [])
+            return ProbeReading(dict(zip(sorted(self.signals), output.T.tolist(), strict=True)), [])
         grid = self.probe.grid
         signals = {
             EXPECTED_REWARD: grid.expected_reward(output).tolist(),

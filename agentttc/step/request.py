@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from agentttc.config import TTCConfig
-from agentttc.engines.base import CONFIDENCE, ChatRequest
+from agentttc.engines.base import ChatRequest
 from agentttc.errors import InputError
 from agentttc.problems import field_of
 
@@ -114,8 +114,6 @@ def reason_not_to_select(request: ChatRequest, config: TTCConfig) -> str | None:
         if request.get("include_reasoning") is False:
             return "logprobs or return_token_ids that leave out the reasoning"
         strategy = config.strategy
-        if request.get("logprobs") and (
-            strategy.needs.resume or CONFIDENCE not in strategy.readout.signals
-        ):
+        if request.get("logprobs") and (strategy.needs.resume or not strategy.readout.is_plain):
             return "logprobs beside a strategy that forks or runs a probe"
     return next(filter(request.get, _WANT_MORE_THAN_A_MESSAGE), None)

@@ -7,7 +7,7 @@ from pydantic import NonNegativeFloat
 
 from agentttc.engines.base import Readout
 from agentttc.pool import Candidate, Pool
-from agentttc.probes.signals import SELF_CERTAINTY
+from agentttc.probes.signals import LOGIT_SIGNALS, SELF_CERTAINTY
 from agentttc.strategies.base import Plan
 from agentttc.strategies.scored import Scored
 from agentttc.strategies.vote import answer_of, tally
@@ -17,10 +17,13 @@ class SelfCertainty(Scored):
     name: Literal["self-certainty"] = "self-certainty"
     borda: NonNegativeFloat | None = None
     """Rank r of n gives its action (n - r) ** borda votes. None takes the best score."""
+    with_confidence: bool = False
+    """Log each token's confidence too, so that other strategies can replay the pool."""
 
     @property
     def readout(self) -> Readout:
-        return Readout(signals=frozenset({SELF_CERTAINTY}))
+        signals = LOGIT_SIGNALS if self.with_confidence else frozenset({SELF_CERTAINTY})
+        return Readout(self.top_k, signals)
 
     def score(self, pool: Pool, candidate: Candidate) -> bool:
         if (segment := pool.segment(candidate)) is None:

@@ -155,6 +155,6 @@ class WeightlessWorker(WorkerBase):
 
 def _probe_columns(sequence, count):
     """What agentttc's plugin would put there, for a probe that gives noise."""
-    if count == wire.columns_for(0):
-        return wire.Status.OK, sequence.random.uniform()
+    if count <= wire.columns_for(0, floats=2):
+        return wire.Status.OK, *sequence.random.uniform(size=count - 1)
     return wire.Status.OK, *sequence.random.integers(2**24, size=count - 1)
