@@ -84,9 +84,12 @@ class _PilotRun:
             self._check_servers()
         plan.save(self._folder.path / PLAN_FILE)
         try:
-            for group in self._machines.walk(self._unfinished()):
+            tasks, size = self._unfinished(), 4 * self._machines.workers.count
+            for group in (tasks[start : start + size] for start in range(0, len(tasks), size)):
+                self._machines.pull(group)
                 self._sample([task for task in group if task.instance_id not in self._steps])
                 self._label(group)
+                self._machines.release_images(group)
         finally:
             self._folder.write_pools(self._steps[task] for task in sorted(self._steps))
         return len(self._unfinished())

@@ -66,12 +66,9 @@ def play(order: EpisodeRequest) -> FinishedEpisode:
 def _play(order: EpisodeRequest) -> FinishedEpisode:
     started, task, setup = time.monotonic(), order.task, order.setup
     episode = EpisodeRecord(task=task.instance_id, repeat=order.repeat)
-    request: dict[str, Any] = {"cache_salt": order.cache_salt}
-    if isinstance(seed := (setup.model.get("model_kwargs") or {}).get("seed"), int):
-        request["seed"] = seed + order.repeat  # Or else every repeat would be the same.
-
     keep_secret(secrets_in([setup.environment, setup.model, setup.urls]))
-    model = setup.new_model(order.ttc.model_copy(update={"log": None}), order.url, **request)
+    ttc = order.ttc.model_copy(update={"log": None})
+    model = setup.new_model(ttc, order.url, order.repeat, cache_salt=order.cache_salt)
     model.episode = f"{order.arm}/{order.repeat}/{task.instance_id}"
     model.selector.log = log = MemoryLog()
     with open_workspace(setup, task, order.owner, order.mirror) as (environment, notes):

@@ -57,16 +57,25 @@ class Setup:
         shared = {"agent": self.agent, "environment": self.environment, "run": self.run}
         return dict(redact(shared | {"model": model, "text": self.text}))
 
-    def new_model(self, ttc: TTCConfig, url: str | None, **request: Any) -> TTCModel:
+    def new_model(
+        self, ttc: TTCConfig, url: str | None, repeat: int = 0, **request: Any
+    ) -> TTCModel:
+        if isinstance(seed := (self.model.get("model_kwargs") or {}).get("seed"), int):
+            request["seed"] = seed + repeat  # Or else every repeat would be the same.
         settings = recursive_merge(self.model, {"model_kwargs": request})
         return (TTCTextModel if self.text else TTCModel)(**settings, base_url=url, ttc=ttc)
 
 
 def load_setup(
-    model: str, urls: Sequence[str], specs: Sequence[str], text: bool, environment: str
+    model: str,
+    urls: Sequence[str],
+    specs: Sequence[str],
+    text: bool,
+    environment: str,
+    recorded: dict[str, Any] | None = None,
 ) -> Setup:
-    """mini's own SWE-bench configuration, and then each of `specs` over it."""
-    given = recursive_merge(*map(_read_spec, specs))
+    """mini's own SWE-bench configuration, or an earlier run's, and then each of `specs` over it."""
+    given = recursive_merge(recorded, *map(_read_spec, specs))
     model_class = str(given.get("model", {}).pop("model_class", "TTCModel")).rpartition(".")[2]
     if model_class not in ("TTCModel", "TTCTextModel"):
         raise ConfigError("--config: every arm uses our model class; remove model.model_class")
@@ -74,7 +83,8 @@ def load_setup(
         raise ConfigError("--config is shared by all arms; give model.ttc in --arms instead")
     text = text or model_class == "TTCTextModel"
     stock = builtin_config_dir / "benchmarks" / f"swebench{'_backticks' * text}.yaml"
-    config = recursive_merge({"run": {}}, get_config_from_spec(stock), _OUR_DEFAULTS, given)
+    defaults = [] if recorded else [get_config_from_spec(stock), _OUR_DEFAULTS]
+    config = recursive_merge({"run": {}}, *defaults, given)
 
     if unknown := config["agent"].keys() - (AgentConfig.model_fields.keys() - {"output_path"}):
         raise ConfigError(f"--config: unknown setting agent.{min(unknown)}")

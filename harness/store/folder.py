@@ -58,6 +58,9 @@ class RunFolder:
     def log(self, arm: str, episode: EpisodeRecord) -> Path:
         return self._folder_of(arm, episode) / LOG_FILE
 
+    def trajectory(self, arm: str, episode: EpisodeRecord) -> Path:
+        return self._folder_of(arm, episode) / trajectory_name(episode.task)
+
     def write_predictions(self, arm: str, repeat: int, model: str) -> None:
         """Complete an arm's repeat as `mini-extra swebench` would have left it."""
         finished = [episode for episode in self.episodes(arm, repeat) if not episode.failure]
