@@ -215,7 +215,7 @@ def merge(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
         old, new = base[key], own[key]
         if key == "evidence":
             old, new = switches(old), switches(new)
-        if isinstance(new, dict) and isinstance(old := named(old), dict):
+        if isinstance(new, dict) and old != "auto" and isinstance(old := named(old), dict):
             new = named(new)
             if new.get("name", old.get("name")) == old.get("name"):
                 merged[key] = merge(old, new)

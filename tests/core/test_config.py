@@ -2,7 +2,7 @@ import pytest
 
 from agentttc import ConfigError, TTCConfig, load_config
 from agentttc.actions import Action
-from agentttc.config import preset_names
+from agentttc.config import merge, preset_names
 from agentttc.trigger import Keywords
 
 
@@ -60,3 +60,8 @@ def test_the_papers_trigger(keyword):
     assert not fires(f"x {keyword[:-1]}y")
     assert fires(keyword + "\nx" * 39, min_lines=40)
     assert not fires(keyword + "\nx" * 38, min_lines=40)
+
+
+def test_a_kinds_settings_go_over_auto():
+    settings = merge({"evidence": {"judge": "auto"}}, {"evidence": {"judge": {"max_tokens": 9}}})
+    assert TTCConfig(**settings).evidence.switches["judge"].max_tokens == 9
