@@ -36,7 +36,7 @@ class PilotCost:
     share: float
 
 
-class Forecast:
+class RunForecast:
     """A run's cost, from the baseline's episodes and what selection adds to each of their edits."""
 
     def __init__(

@@ -21,7 +21,7 @@ DRAFT, PERFECT, WITH_JUDGE = "draft", "perfect", "default+judge"
 _NEEDS_TRAINING = "it needs a trained head or scorer; `agentttc rescore` can try one on these pools"
 
 
-class Pick(NamedTuple):
+class PoolPick(NamedTuple):
     """What one selector makes of one pool."""
 
     correct: float
@@ -51,7 +51,7 @@ class SelectorSummary:
 class PoolComparison:
     n: int
     # By selector and n, a pick for each pool.
-    picks: dict[str, dict[int, list[Pick]]] = field(
+    picks: dict[str, dict[int, list[PoolPick]]] = field(
         default_factory=lambda: defaultdict(lambda: defaultdict(list))
     )
     caveats: dict[str, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))
@@ -117,9 +117,11 @@ def _add_bounds(comparison: PoolComparison, pool: LabelledPool) -> None:
     labels = [label or 0.0 for label in pool.labels]
     lengths = [max(len(c.token_ids), len(c.pieces)) for c in pool.pool.candidates]
 
-    def best_of(n: int) -> Pick:
+    def best_of(n: int) -> PoolPick:
         correct = fmean(max(labels[index] for index in order[:n]) for order in orders)
-        return Pick(correct, fmean(sum(lengths[index] for index in order[:n]) for order in orders))
+        return PoolPick(
+            correct, fmean(sum(lengths[index] for index in order[:n]) for order in orders)
+        )
 
     for n in _sizes(comparison.n):
         comparison.picks[DRAFT][n].append(best_of(1))
@@ -132,7 +134,7 @@ async def _add(
     try:
         for n in _sizes(comparison.n):
             outcome = await outcome_on(pool, settings | {"n": n})
-            comparison.picks[name][n].append(Pick(outcome.correct, outcome.tokens))
+            comparison.picks[name][n].append(PoolPick(outcome.correct, outcome.tokens))
             comparison.caveats[name] |= dict.fromkeys(outcome.caveats)
     except NotInLogError as lack:  # On fewer pools than the others, its figures would mislead.
         comparison.left_out[name] = f"the pools lack {lack}"

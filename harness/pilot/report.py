@@ -12,7 +12,7 @@ from rich.table import Column, Table
 
 from agentttc.errors import InputError
 from agentttc.harness.files import list_briefly
-from agentttc.harness.pilot.advice import USUAL_REPEATS, Forecast, PilotAdvice, PilotCost
+from agentttc.harness.pilot.advice import USUAL_REPEATS, PilotAdvice, PilotCost, RunForecast
 from agentttc.harness.pilot.comparison import DRAFT, PERFECT, SelectorSummary, compare
 from agentttc.harness.pilot.records import PilotFolder
 from agentttc.harness.pilot.runner import Pilot
@@ -45,7 +45,7 @@ def build_pilot_report(pilot: Pilot, out: Path, full_tasks: int, gpus: float) ->
     comparison = compare(read_pools(out), pilot.n)
     summaries = {name: comparison.summary(name) for name in comparison.picks}
     order = sorted(summaries, key=lambda s: (s != DRAFT, s == PERFECT, -summaries[s].correct))
-    forecast = Forecast(pilot.baseline, steps, comparison)
+    forecast = RunForecast(pilot.baseline, steps, comparison)
     return PilotReport(
         n=pilot.n,
         rollouts=pilot.rollouts,
