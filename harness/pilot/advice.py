@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from agentttc.harness.pilot.baseline import Baseline
+from agentttc.harness.pilot.baseline import BaselineRun
 from agentttc.harness.pilot.comparison import DRAFT, PoolComparison, selectors
 from agentttc.harness.pilot.records import PilotStep
 from agentttc.harness.store.mini_runs import covered_seconds
@@ -40,7 +40,7 @@ class RunForecast:
     """A run's cost, from the baseline's episodes and what selection adds to each of their edits."""
 
     def __init__(
-        self, baseline: Baseline, steps: Sequence[PilotStep], comparison: PoolComparison
+        self, baseline: BaselineRun, steps: Sequence[PilotStep], comparison: PoolComparison
     ) -> None:
         self._baseline, self._steps, self._comparison = baseline, steps, comparison
         self._edits = fmean(step.edits for step in steps)

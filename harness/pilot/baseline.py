@@ -22,7 +22,7 @@ _PLACES = {"output_path", "image", "owner", "base_url", "api_base", "api_key", "
 
 
 @dataclass(frozen=True)
-class Baseline:
+class BaselineRun:
     path: Path
     tasks: list[Task]
     # By task, one for each repeat.
@@ -36,7 +36,7 @@ class Baseline:
     gpus: float | None = None
 
 
-def load_baseline(path: Path, arm: str, dataset: str, split: str) -> Baseline:
+def load_baseline(path: Path, arm: str, dataset: str, split: str) -> BaselineRun:
     folder = RunFolder(path)
     if plan := folder.plan():
         return _our_arm(folder, plan, arm or _plain_arm(plan))
@@ -53,7 +53,7 @@ def load_baseline(path: Path, arm: str, dataset: str, split: str) -> Baseline:
         raise InputError(f"No trajectory in {path} is whole. Run the baseline again.")
     trajectories = {name: [_stock_trajectory(path / name)] for name in names}
     played = [task for task in tasks if task.instance_id in trajectories]
-    return Baseline(
+    return BaselineRun(
         path, played, trajectories, _usable(stock.settings), stock.episodes, stock.seconds
     )
 
@@ -66,7 +66,7 @@ def messages_in(trajectory: Path) -> list[dict[str, Any]]:
         return []
 
 
-def _our_arm(folder: RunFolder, plan: RunPlan, arm: str) -> Baseline:
+def _our_arm(folder: RunFolder, plan: RunPlan, arm: str) -> BaselineRun:
     if arm not in plan.arms:
         raise InputError(f"--arm must be one of {folder.path}'s: {', '.join(plan.arms)}.")
     if not (episodes := [episode for episode in folder.episodes(arm) if not episode.failure]):
@@ -75,7 +75,7 @@ def _our_arm(folder: RunFolder, plan: RunPlan, arm: str) -> Baseline:
     for episode in sorted(episodes, key=lambda episode: episode.repeat):
         trajectories[episode.task].append(folder.trajectory(arm, episode))
     blocks = [block for block in folder.blocks() if block.arm == arm]
-    return Baseline(
+    return BaselineRun(
         path=folder.path,
         tasks=[task for task in folder.tasks() if task.instance_id in trajectories],
         trajectories=trajectories,

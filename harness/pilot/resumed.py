@@ -16,6 +16,8 @@ from agentttc.log.records import CandidateRecord
 
 
 class ResumedAgent(DefaultAgent):
+    model: TTCModel
+
     def __init__(
         self,
         history: Sequence[Message],

@@ -18,7 +18,7 @@ from agentttc.harness.grade.patch import GradingSettings
 from agentttc.harness.machines.hosts import Machines, Placement, open_machines
 from agentttc.harness.machines.progress import Progress
 from agentttc.harness.machines.workers import ATTEMPTS, Failure, WorkerJob
-from agentttc.harness.pilot.baseline import Baseline, messages_in
+from agentttc.harness.pilot.baseline import BaselineRun, messages_in
 from agentttc.harness.pilot.history import edits_in
 from agentttc.harness.pilot.records import PLAN_FILE, PilotFolder, PilotPlan, PilotStep
 from agentttc.harness.pilot.sampling import SampledStep, StepOrder, sample_step
@@ -41,7 +41,7 @@ _CONFIDENCE = {"name": "consilience", "think_first": False}
 
 @dataclass(frozen=True)
 class Pilot:
-    baseline: Baseline
+    baseline: BaselineRun
     tasks: list[Task]
     setup: Setup
     n: int

@@ -97,7 +97,7 @@ class _Sampling:
             record = model.last_record
             assert record
             if record.outcome == "fallback":
-                raise EngineError(record.error)
+                raise EngineError(f"the search failed: {record.error}")
             history = History(self._order.messages, model.action_format)
             candidates = record.pool.candidates if record.pool else []
             if edits := [c for c in candidates if c.message and is_edit(c.message, history)]:
