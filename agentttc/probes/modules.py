@@ -1,12 +1,15 @@
 """The probes that look at one position alone. Each is batched, and none syncs the device."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+
+# 64 MiB as float32. A server gives the rest of its memory to the KV cache without seeing ours.
+_LOGITS_AT_ONCE = 2**24
 
 
 class Position(NamedTuple):
@@ -47,15 +50,15 @@ class Confidence(Probe):
     def forward(self, step: DecodeStep) -> Tensor:
         top = step.logits.topk(min(self.top_k, step.logits.shape[-1])).values.float()
         mean = top.where(top.isfinite(), torch.nan).nanmean(-1, keepdim=True)
-        return _log_normaliser(step.logits, top[:, :1]) - mean
+        # This gives logsumexp in one fused kernel, where torch's own takes four passes.
+        return top[:, :1] - _reduce_logprobs(step.logits, torch.amax) - mean
 
 
 class SelfCertaintyProbe(Probe):
     """The KL divergence from the uniform distribution to the model's."""
 
     def forward(self, step: DecodeStep) -> Tensor:
-        logprobs = step.logits.log_softmax(-1, dtype=torch.float32)
-        return -logprobs.mean(-1, keepdim=True) - math.log(logprobs.shape[-1])
+        return -_reduce_logprobs(step.logits, torch.mean) - math.log(step.logits.shape[-1])
 
 
 class SideBySide(Probe):
@@ -108,6 +111,8 @@ class StepMLP(Probe):
         return logits.sigmoid()
 
 
-def _log_normaliser(logits: Tensor, largest: Tensor) -> Tensor:
-    """logsumexp, in one fused kernel where torch's own takes four passes over the vocabulary."""
-    return largest - logits.log_softmax(-1, dtype=torch.float32).amax(-1, keepdim=True)
+def _reduce_logprobs(logits: Tensor, reduce: Callable[[Tensor, int], Tensor]) -> Tensor:
+    """One float a row. Rows go a few at a time, which bounds their float32 copy."""
+    parts = logits.split(max(1, _LOGITS_AT_ONCE // logits.shape[-1]))
+    reduced = [reduce(part.log_softmax(-1, dtype=torch.float32), -1) for part in parts]
+    return torch.cat(reduced)[:, None]

@@ -8,7 +8,7 @@ from pytest import approx
 from agentttc.probes.card import Card, Steps
 from agentttc.probes.files import build
 from agentttc.probes.grid import PAPER_EDGES, Grid
-from agentttc.probes.modules import DecodeStep, ReservedGrid, SelfCertaintyProbe
+from agentttc.probes.modules import Confidence, DecodeStep, ReservedGrid, SelfCertaintyProbe
 from agentttc.strategies import certainty
 from agentttc.strategies.deepconf_online import OnlineDeepConf
 from agentttc.strategies.gambit import Gambit
@@ -189,3 +189,14 @@ def test_slim_sc(name):
     assert (pair[0] if pair else None) == expected["pruned"]
     if pair:
         assert list(map(repetitiveness, given["chains"])) == approx(expected["internal_similarity"])
+
+
+@pytest.mark.parametrize("probe", [Confidence(5), SelfCertaintyProbe()])
+def test_a_large_batch_s_logits_are_copied_a_few_rows_at_a_time(probe, monkeypatch):
+    logits = torch.randn(10, 100, generator=torch.Generator().manual_seed(0)).bfloat16()
+    at_once = probe(DecodeStep(logits, None))
+    monkeypatch.setattr("agentttc.probes.modules._LOGITS_AT_ONCE", 300)
+    with torch.profiler.profile(profile_memory=True) as profile:
+        in_parts = probe(DecodeStep(logits, None))
+    torch.testing.assert_close(in_parts, at_once)
+    assert max(event.self_cpu_memory_usage for event in profile.events()) == 4 * 300
