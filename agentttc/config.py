@@ -73,7 +73,7 @@ class TTCConfig(Settings):
     filter: Literal["critical", "same-kind"] = "critical"
     """What may win: any whole edit, or, as in the Consilience paper, a reply like the draft."""
     temperature: PositiveFloat = 0.7
-    """For siblings of a request at temperature 0, which would otherwise all be equal."""
+    """For siblings at temperature 0, the request's or the server's, where all would be equal."""
     early_start: bool = True
     """Start the siblings as soon as the streaming draft is known to be an edit."""
     stream: bool | Literal["auto"] = "auto"

@@ -106,7 +106,7 @@ async def _sampling(engine: VllmEngine) -> str:
     except RequestRejectedError:
         return "unknown: only the token API shows the server's defaults"
     if not (temperature := defaults.get("temperature", 1)) or defaults.get("top_k") == 1:
-        raise Unmet("the server's default is greedy, so all siblings would be equal")
+        raise Unmet("the server's default is greedy, so the repeats of a run would be equal")
     return f"at temperature {temperature:g}, unless a request names one"
 
 

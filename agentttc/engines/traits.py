@@ -21,6 +21,8 @@ class ServerTraits:
     proven: set[str] = field(default_factory=set)
     # Whether any reply has had top logprobs. Some servers leave them out of tool calls only.
     gave_logprobs: bool = False
+    # Whether a request that names no temperature gets 0. None until that has been seen.
+    greedy_by_default: bool | None = None
     _said: set[str] = field(default_factory=set)
 
     def concede(self, more: Tolerance) -> None:

@@ -110,6 +110,10 @@ class VllmEngine(ChatEngine):
             rendered = await self.call(RENDER, body)
         except ContextWindowExceededError:
             rendered = await self.call(RENDER, without_limit(body))
+        if (
+            body.get("temperature") is None
+        ):  # As in `check_token_api`, so it is known from the start.
+            self.traits.greedy_by_default = rendered["sampling_params"].get("temperature") == 0
         return VllmPrefix(self, body, rendered)
 
     async def call(self, path: str, body: dict[str, Any]) -> Any:

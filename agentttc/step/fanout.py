@@ -20,7 +20,7 @@ from agentttc.evidence.score import finalists_of
 from agentttc.findings import EvidenceReport
 from agentttc.log.records import MoveRecord
 from agentttc.pool import Candidate, Pool, scope_for
-from agentttc.step.fitting import check_can_rank
+from agentttc.step.fitting import check_can_rank, for_siblings, learn_default_sampling
 from agentttc.step.replicas import Replica
 from agentttc.step.rules import WinnerRules
 from agentttc.step.search import Cut, Observer, Search, append
@@ -67,11 +67,7 @@ class Fanout:
     ) -> None:
         self._replica, self._history, self._trigger = replica, history, trigger
         self._config, self._observer = config, observer
-        # At temperature 0, all samples would be equal.
-        greedy = request.get("temperature") == 0
-        self._request: ChatRequest = request | (
-            {"temperature": config.temperature} if greedy else {}
-        )
+        self._request = for_siblings(request, replica.engine, config)
         self._rules = WinnerRules(history, trigger, config)
         self._advisor = Advisor(advisor_seat, self._request)
         evidence = config.evidence
@@ -119,6 +115,7 @@ class Fanout:
             self._winner = next(iter(await self._rank(search.pool)), first)
         except Exception as error:  # Whatever went wrong, the agent can still have the draft.
             self._failure, self._winner = describe(error), first
+        learn_default_sampling(self._request, self._replica.engine, search.pool)
         siblings = search.pool.candidates[1:]
         if (
             not self._failure

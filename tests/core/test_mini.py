@@ -134,6 +134,19 @@ def test_an_edit_fans_out_with_own_seeds_and_a_temperature(scripted):
     assert model.last_record.engine == "chat"
 
 
+@pytest.mark.parametrize("greedy", [True, False])
+def test_siblings_get_a_temperature_once_the_server_s_default_shows_itself_greedy(scripted, greedy):
+    def answer(body):
+        sampled = body.get("temperature", not greedy) and body.get("seed")
+        return Reply(content="so " * 50, command=f"sed -i s/a/{sampled or 0}/ app.py")
+
+    scripted.answer, model = answer, model_on(scripted)
+    for _ in range(3):
+        model.query(ASK)
+    later = [None, *[0.7 if greedy else None] * 3]
+    assert [body.get("temperature") for body in scripted.bodies()] == [None] * 4 + later * 2
+
+
 def test_text_mode_sends_no_tools(scripted):
     scripted.answer = in_turn(Reply(content="Look.\n" + fenced("ls -l")))
     assert model_on(scripted, TTCTextModel).query(ASK)["extra"]["actions"] == [{"command": "ls -l"}]

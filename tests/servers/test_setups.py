@@ -7,9 +7,11 @@ import pytest
 
 from agentttc import Selector, ToolCalls, TTCConfig
 from agentttc.doctor import examine
+from agentttc.engines.routes import GENERATE
 from agentttc.engines.server import Endpoint
 from rig import vllm as rig
 from rig import weightless
+from rig.scripted import Scripted
 from tests.needs import need
 from tests.servers.kit import edits, request_for
 from tests.servers.test_recompute import spent
@@ -64,3 +66,14 @@ def test_doctor_names_each_flag_that_spoils_selection(caplog):
     assert "without --disable-log-stats" in fixes["load"]
     assert engine == "chat"
     assert "without --return-tokens-as-token-ids" in caplog.text
+
+
+def test_a_default_temperature_of_0_is_known_before_the_first_fan_out():
+    flags = ['--override-generation-config={"temperature": 0}']
+    with weightless.serve("gpt-oss", flags) as server, Scripted(upstream=server.root) as relay:
+        request = request_for(server, edits(server, 4, words=30), words=50)
+        selector = Selector(server.model, relay.url, TTCConfig(preset="consilience", n=4))
+        asyncio.run(selector.step(request, ToolCalls(request["tools"])))
+    siblings = [body for body in relay.bodies(GENERATE) if len(body["token_ids"]) > 100]
+    assert {body["sampling_params"]["temperature"] for body in siblings} == {0.7}
+    assert "temperature" not in relay.bodies()[-1]
