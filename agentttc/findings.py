@@ -94,6 +94,8 @@ class EvidenceReport(BaseModel):
 
     kind: str
     available: bool
+    # It worked, but had nothing to run, so it had no say.
+    idle: bool = False
     note: str
     seconds: float
     # The commands that it ran after each effect.

@@ -1,9 +1,10 @@
 """The harness's speed: grading against `swebench eval`, overhead an episode, and a large report.
 
-Needs Docker and ../shared/data/verified_offline.jsonl. Missing images are built first.
+Needs Docker and ../shared/data. Missing images are built first.
 """
 
 import json
+import lzma
 import os
 import random
 import subprocess
@@ -13,6 +14,7 @@ import time
 from pathlib import Path
 
 from common import ROOT, SHARED_DATA, argument_parser, print_figures, print_table
+from parts.patterns import POOLS
 
 from agentttc.harness.report import build_report
 from agentttc.harness.tasks import load_tasks
@@ -74,9 +76,17 @@ def overhead(folder: Path, dataset: Path, episodes: int) -> dict[str, object]:
 
 
 def reporting(folder: Path) -> dict[str, object]:
+    """The slow case for the controls: real patches, and repeats that disagree on most tasks."""
+    with lzma.open(POOLS) as lines:
+        pools = [json.loads(line)["candidates"] for line in lines]
+
+    def patch(task: int, repeat: int) -> str:
+        pool = pools[task % len(pools)]
+        return pool[repeat % len(pool)]["patch"] or ""
+
     draw = random.Random(0)
     arms = {"baseline": lambda *_: draw.random() < 0.3, "best": lambda *_: draw.random() < 0.33}
-    simulate_run(folder / "simulated", arms, tasks=500, repeats=10)
+    simulate_run(folder / "simulated", arms, tasks=500, repeats=10, patch=patch)
     seconds, megabytes, _ = timed(folder, "agentttc", "report", "simulated")
     return {"report_seconds": seconds, "report_megabytes": megabytes}
 

@@ -3,7 +3,7 @@
 import random
 from datetime import UTC, datetime
 
-from agentttc.harness.store.folder import PLAN_FILE
+from agentttc.harness.store.folder import PATCH_FILE, PLAN_FILE
 from agentttc.harness.store.records import (
     Activity,
     ArmPlan,
@@ -16,8 +16,11 @@ from agentttc.harness.store.records import (
 )
 
 
-def simulate_run(path, arms, tasks, repeats=1, gpus=4, **activity):
-    """`arms` maps a name to `resolves(task number, repeat)`. The first one never fans out."""
+def simulate_run(path, arms, tasks, repeats=1, gpus=4, patch=None, **activity):
+    """`arms` maps a name to `resolves(task number, repeat)`. The first one never fans out.
+
+    `patch(task number, repeat)` gives the first one's patches.
+    """
     names, draw = [f"simulated__task-{number}" for number in range(tasks)], random.Random(0)
     plan = RunPlan(dataset="simulated", settings={"model": {"model_name": "simulated"}})
     server = ServerRecord(url="http://127.0.0.1/v1", version="1", model="simulated", window=8192)
@@ -53,7 +56,10 @@ def simulate_run(path, arms, tasks, repeats=1, gpus=4, **activity):
                         status="resolved" if resolves(number, repeat) else "unresolved"
                     ),
                 )
-                _write(path / f"arms/{arm}/{repeat}/{name}/episode.json", episode)
+                folder = path / f"arms/{arm}/{repeat}/{name}"
+                _write(folder / "episode.json", episode)
+                if patch and not index:
+                    (folder / PATCH_FILE).write_text(patch(number, repeat))
     _write(path / PLAN_FILE, plan)
     return path
 

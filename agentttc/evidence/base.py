@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 Terms = Mapping[str, Sequence[float]]
 
 
+class NothingToRun(str):
+    """A line for the log that says why a kind had no say. Reports do not count such a step."""
+
+
 class Stage(IntEnum):
     """The kinds of one stage gather side by side, and can read what earlier stages found."""
 

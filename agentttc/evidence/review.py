@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from agentttc.errors import describe
-from agentttc.evidence.base import Evidence
+from agentttc.evidence.base import Evidence, NothingToRun
 from agentttc.evidence.context import StepContext
 from agentttc.evidence.remembering import RememberingSandbox
 from agentttc.evidence.score import rank_by_score, strategy_term
@@ -107,6 +107,7 @@ class Review:
         return EvidenceReport(
             kind=kind.name,
             available=available,
+            idle=isinstance(note, NothingToRun),
             note=note,
             seconds=self._seconds_by_kind[kind.name],
             checks=step.checks.get(kind.name, []),

@@ -12,12 +12,14 @@ class EvidenceTotals(BaseModel):
     """One kind of evidence, over the fan-outs that asked for it."""
 
     asked: int = 0
+    idle: int = 0  # It worked, but had nothing to run.
     unavailable: int = 0
     # The first reason for that.
     why: str = ""
 
     def add(self, other: "EvidenceTotals") -> None:
         self.asked += other.asked
+        self.idle += other.idle
         self.unavailable += other.unavailable
         self.why = self.why or other.why
 
@@ -68,6 +70,7 @@ class Totals(Counters):
         for each in record.pool.evidence if record.pool else ():
             totals = self.evidence.setdefault(each.kind, EvidenceTotals())
             totals.asked += 1
+            totals.idle += each.idle
             if not each.available:
                 totals.add(EvidenceTotals(unavailable=1, why=each.note))
 

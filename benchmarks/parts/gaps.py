@@ -2,15 +2,23 @@
 
 import numpy as np
 
-RESAMPLES = 10_000
+from agentttc.statistics import p_value
 
 
 def gap_closed(picked, draft, perfect):
-    """With its 95% interval, from resampling the pools. Each argument has one value a pool."""
+    """With its 95% interval. Each argument has one value a pool.
+
+    As in Fieller's method, the interval holds each share, from -1 to 1 in hundredths, at which the
+    paired test cannot tell the gain from that share of the gap.
+    """
     gain, gap = np.subtract(picked, draft), np.subtract(perfect, draft)
-    samples = np.random.default_rng(0).integers(len(gap), size=(RESAMPLES, len(gap)))
-    shares = gain[samples].sum(1) / np.maximum(gap[samples].sum(1), 1e-9)
-    return float(gain.sum() / (gap.sum() or 1)), *map(float, np.percentile(shares, [2.5, 97.5]))
+    closed = float(gain.sum() / (gap.sum() or 1))
+    shares = [
+        share
+        for share in (hundredths / 100 for hundredths in range(-100, 101))
+        if p_value((gain - share * gap) / max(1, 1 - share)) >= 0.05
+    ]
+    return closed, min([closed, *shares]), max([closed, *shares])
 
 
 def gap_text(picked, draft, perfect):

@@ -1,13 +1,14 @@
 """Arms in one shape, whether from a run, from `grade` or from a stock mini folder."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from agentttc.errors import InputError
-from agentttc.harness.store.folder import GRADES_FILE, RunFolder
+from agentttc.harness.store.folder import GRADES_FILE, PATCH_FILE, RunFolder
 from agentttc.harness.store.mini_runs import distinct_names, read_stock_arm
 from agentttc.harness.store.predictions import PREDICTIONS_FILE, load_patches
 from agentttc.harness.store.records import Block, EpisodeRecord, GradedArm, Grades
@@ -24,6 +25,20 @@ class Arm:
     episodes: list[EpisodeRecord]
     blocks: list[Block] = field(default_factory=list)
     stock_seconds: float = 0
+    folder_of: Callable[[EpisodeRecord], Path | None] = lambda episode: None
+
+    def file(self, episode: EpisodeRecord, name: str) -> Path | None:
+        folder = self.folder_of(episode)
+        return folder / name if folder and (folder / name).is_file() else None
+
+    def patch(self, task: str, repeat: int) -> str:
+        episode = self.played.get((task, repeat))
+        path = episode and not episode.failure and self.file(episode, PATCH_FILE)
+        return path.read_bytes().decode(errors="replace") if path else ""
+
+    @cached_property
+    def played(self) -> dict[tuple[str, int], EpisodeRecord]:
+        return {(episode.task, episode.repeat): episode for episode in self.episodes}
 
     @cached_property
     def counts(self) -> dict[str, int]:
@@ -34,13 +49,28 @@ class Arm:
         return self.counts["error"] + self.counts["ungraded"] + self.counts["missing"]
 
     @cached_property
+    def resolved_repeats(self) -> dict[str, set[int]]:
+        resolved = {key for key, each in self.played.items() if outcome_of(each) == "resolved"}
+        return {
+            task: {repeat for repeat in range(repeats) if (task, repeat) in resolved}
+            for task, repeats in self.repeats.items()
+        }
+
+    @cached_property
     def resolved(self) -> dict[str, int]:
-        """How many of each task's repeats were resolved."""
-        resolved = dict.fromkeys(self.repeats, 0)
-        for episode in self.episodes:
-            if episode.task in resolved:
-                resolved[episode.task] += outcome_of(episode) == "resolved"
-        return resolved
+        return {task: len(repeats) for task, repeats in self.resolved_repeats.items()}
+
+    @cached_property
+    def rates(self) -> dict[str, float]:
+        return {task: self.resolved[task] / repeats for task, repeats in self.repeats.items()}
+
+    @cached_property
+    def decoded_tokens(self) -> dict[tuple[str, int], int]:
+        """Of the episodes that came to a natural end."""
+        episodes = self.played.items()
+        return {
+            key: e.activity.decoded_tokens for key, e in episodes if e.activity and not e.failure
+        }
 
     @cached_property
     def wall_clock(self) -> dict[tuple[str, int], float]:
@@ -81,6 +111,7 @@ def _arms_in(path: Path) -> list[Arm]:
                 arm.repeats,
                 list(folder.episodes(name)),
                 [block for block in blocks if block.arm == name],
+                folder_of=partial(folder.folder_of, name),
             )
             for name, arm in plan.arms.items()
         ]
@@ -108,4 +139,5 @@ def _from_graded(name: str, arm: GradedArm, grades: Grades) -> Arm:
         repeats,
         arm.episodes,
         stock_seconds=arm.seconds,
+        folder_of=lambda episode: Path(arm.folder, episode.task) if arm.folder else None,
     )

@@ -2,19 +2,20 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
 
 import numpy as np
 
 from agentttc import statistics
 from agentttc.harness.report.arms import Arm
+from agentttc.harness.report.controls import EqualTokens, at_equal_tokens
+from agentttc.harness.report.findings import Finding, finding_of
 from agentttc.harness.store.differences import Difference, differences
-from agentttc.harness.store.records import Activity, EpisodeSeconds
+from agentttc.harness.store.records import COUNTED, Activity, EpisodeSeconds
 from agentttc.log.totals import EvidenceTotals
 from agentttc.statistics import Estimate
-
-Finding = Literal["better", "worse", "noise", "incomplete"]
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class ArmSummary:
     tasks: int
     counts: dict[str, int]
     resolve_rate: Estimate
+    pass_at_k: dict[int, float]  # From 2 up to the repeats that every task has.
     wall_clock_seconds: float | None
     gpus: float | None
     gpu_hours: float | None
@@ -46,17 +48,19 @@ class ArmComparison:
     baseline: str
     tasks: int
     finding: Finding
-    difference: Estimate
-    p_value: float  # Times the number of comparisons in the report.
+    difference: Estimate  # Its interval and p allow for the number of comparisons in the report.
+    p_value: float
     detectable_difference: float | None
     wall_clock_ratio: float | None
+    episodes_timed: int  # Those that both arms finished, which alone make that ratio.
+    equal_tokens: EqualTokens | None
     gained: list[Flip]
     lost: list[Flip]
     settings: list[Difference]
 
 
 def summarize_arm(arm: Arm, gpus: float | None) -> ArmSummary:
-    rates = np.array([arm.resolved[task] / repeats for task, repeats in arm.repeats.items()])
+    rates = np.array(list(arm.rates.values()))
     finished = [episode for episode in arm.episodes if not episode.failure]
     times = [episode.seconds for episode in finished if episode.seconds]
     activities = [episode.activity for episode in finished if episode.activity]
@@ -72,6 +76,10 @@ def summarize_arm(arm: Arm, gpus: float | None) -> ArmSummary:
         tasks=len(rates),
         counts=arm.counts,
         resolve_rate=statistics.resolve_rate(rates, arm.counts["total"]),
+        pass_at_k={
+            k: fmean(statistics.pass_at_k(arm.resolved[t], n, k) for t, n in arm.repeats.items())
+            for k in range(2, min(arm.repeats.values()) + 1)
+        },
         wall_clock_seconds=wall_clock,
         gpus=gpus,
         gpu_hours=wall_clock * gpus / 3600 if wall_clock and gpus is not None else None,
@@ -88,25 +96,8 @@ def compare(arm: Arm, baseline: Arm, comparisons: int) -> ArmComparison | None:
     tasks = [task for task in arm.repeats if task in baseline.repeats]
     if not tasks:
         return None
-    changes = np.array(
-        [
-            arm.resolved[t] / arm.repeats[t] - baseline.resolved[t] / baseline.repeats[t]
-            for t in tasks
-        ]
-    )
-    repeats = float(np.mean([min(arm.repeats[t], baseline.repeats[t]) for t in tasks]))
-    difference = statistics.paired_difference(changes)
-    p_value = min(1.0, statistics.p_value(changes) * comparisons)
-    if p_value >= 0.05:  # Over a few flips the bootstrap is too narrow, and the test is exact.
-        difference = replace(
-            difference, low=min(difference.low, 0.0), high=max(difference.high, 0.0)
-        )
-
-    finding: Finding = "better" if difference.value > 0 else "worse"
-    if arm.unfinished or baseline.unfinished:
-        finding = "incomplete"
-    elif difference.low <= 0 <= difference.high:
-        finding = "noise"
+    changes = np.array([arm.rates[task] - baseline.rates[task] for task in tasks])
+    difference = statistics.paired_difference(changes, comparisons)
 
     def flips(sign: int) -> list[Flip]:
         return [
@@ -124,11 +115,13 @@ def compare(arm: Arm, baseline: Arm, comparisons: int) -> ArmComparison | None:
         arm=arm.name,
         baseline=baseline.name,
         tasks=len(tasks),
-        finding=finding,
+        finding=finding_of(difference, arm, baseline),
         difference=difference,
-        p_value=p_value,
-        detectable_difference=statistics.detectable_difference(changes, repeats),
+        p_value=statistics.p_value(changes, comparisons),
+        detectable_difference=statistics.detectable_difference(changes),
         wall_clock_ratio=ours / theirs if ours and theirs else None,
+        episodes_timed=len(shared),
+        equal_tokens=at_equal_tokens(arm, baseline, tasks, comparisons),
         gained=flips(+1),
         lost=flips(-1),
         settings=list(differences(baseline.settings, arm.settings)),
@@ -136,13 +129,12 @@ def compare(arm: Arm, baseline: Arm, comparisons: int) -> ArmComparison | None:
 
 
 def _total(activities: Sequence[Activity]) -> dict[str, Any]:
-    counted = [name for name, field in Activity.model_fields.items() if field.annotation is int]
     scopes, evidence = Counter[str](), defaultdict[str, EvidenceTotals](EvidenceTotals)
     for activity in activities:
         scopes.update(activity.scopes)
         for kind, totals in activity.evidence.items():
             evidence[kind].add(totals)
-    sums = {name: sum(getattr(activity, name) for activity in activities) for name in counted}
+    sums = {name: sum(getattr(activity, name) for activity in activities) for name in COUNTED}
     by_kind = {kind: totals.model_dump() for kind, totals in evidence.items()}
     return sums | {"scopes": dict(scopes.most_common()), "evidence": by_kind}
 

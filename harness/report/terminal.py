@@ -25,7 +25,8 @@ def print_report(report: Report) -> None:
     for comparison in report.comparisons:
         style = _FINDING_STYLES.get(comparison.finding, "bold")
         console.print(wording.headline(comparison), style=style)
-        console.print(f"  {wording.significance(comparison)}")
+        for line in (wording.significance(comparison), *wording.controls(comparison)):
+            console.print(f"  {line}")
         for title, items in {
             "Gained": [flip.task for flip in comparison.gained],
             "Lost": [flip.task for flip in comparison.lost],

@@ -1,6 +1,6 @@
 """A report in words and table cells, for both the terminal and the page."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import astuple
 from typing import Any
 
@@ -9,6 +9,13 @@ from agentttc.statistics import Estimate
 
 Cell = Callable[[ArmSummary], str | None]
 Row = tuple[str, list[str]]
+
+_FINDINGS = {
+    "better": "This gain is more than noise",
+    "worse": "This loss is more than noise",
+    "noise": "This is within noise",
+    "incomplete": "The run is incomplete, so draw no conclusion yet",
+}
 
 
 def duration(seconds: float) -> str:
@@ -31,17 +38,11 @@ def tokens(estimate: Estimate | None) -> str | None:
 
 
 def headline(comparison: ArmComparison) -> str:
-    finding = {
-        "better": "This gain is more than noise",
-        "worse": "This loss is more than noise",
-        "noise": "This is within noise",
-        "incomplete": "The run is incomplete, so draw no conclusion yet",
-    }[comparison.finding]
     ratio = comparison.wall_clock_ratio
     cost = f", at {ratio:.2f}x the wall-clock" if ratio else ""
     return (
         f"{comparison.arm} against {comparison.baseline}: {points(comparison.difference)}{cost}. "
-        f"{finding}."
+        f"{_FINDINGS[comparison.finding]}."
     )
 
 
@@ -51,18 +52,41 @@ def significance(comparison: ArmComparison) -> str:
     power = "There are too few tasks to detect any difference."
     if detectable is not None:
         power = f"This run could detect a difference of {100 * detectable:.1f} points or more."
+    timed = f" Episodes timed in both arms: {n:,}." if (n := comparison.episodes_timed) else ""
     return (
         f"Tasks in both arms: {comparison.tasks}; gained: {len(comparison.gained)}; "
-        f"lost: {len(comparison.lost)}; {p_value}. {power}"
+        f"lost: {len(comparison.lost)}; {p_value}. {power}{timed}"
     )
+
+
+def controls(comparison: ArmComparison) -> Iterator[str]:
+    """How the arm compares with spending its tokens on more of the baseline's episodes."""
+    if not (equal := comparison.equal_tokens):
+        return
+    spent = f"{comparison.arm} decoded {equal.token_ratio:.2f}x the tokens of {comparison.baseline}"
+    if equal.repeats < equal.repeats_needed:
+        spent += (
+            f". To compare at equal tokens, {comparison.baseline} needs --repeats "
+            f"{equal.repeats_needed}; it has {equal.repeats}"
+        )
+    yield f"{spent}."
+    for name, control in (("pick", equal.pick), ("a perfect pick (pass@k)", equal.pass_at_k)):
+        if control:
+            yield (
+                f"Against {name} over {equal.k:.3g} of its episodes, which resolves "
+                f"{control.resolve_rate:.1%}: {points(control.difference)}. "
+                f"{_FINDINGS[control.finding]}."
+            )
 
 
 def tables(arms: list[ArmSummary]) -> dict[str, list[Row]]:
     """Each section's rows, with a cell for each arm. Rows that no arm can fill are left out."""
     reasons = dict.fromkeys(reason for arm in arms for reason in arm.exit_reasons)
     kinds = dict.fromkeys(k for arm in arms if arm.activity for k in arm.activity["evidence"])
+    most = {max(arm.pass_at_k) for arm in arms if arm.pass_at_k}
     sections = _SECTIONS | {
-        "Evidence available": {kind: _available(kind) for kind in kinds},
+        "Any of k repeats resolved": {f"pass@{k}": _passes(k) for k in sorted({2, 4, 8, *most})},
+        "Fan-outs where evidence ran": {kind: _ran(kind) for kind in kinds},
         "Exit reasons": {reason: _exits(reason) for reason in reasons},
     }
     filled = {
@@ -78,6 +102,10 @@ def tables(arms: list[ArmSummary]) -> dict[str, list[Row]]:
 
 def _count(name: str) -> Cell:
     return lambda arm: f"{arm.counts[name]:,}" if arm.counts[name] else None
+
+
+def _passes(k: int) -> Cell:
+    return lambda arm: f"{arm.pass_at_k[k]:.1%}" if k in arm.pass_at_k else None
 
 
 def _exits(reason: str) -> Cell:
@@ -107,10 +135,10 @@ def _share(name: str, whole: str = "fan_outs") -> Cell:
     return _of_fan_outs(lambda sums: f"{sums[name]:,} of {sums[whole]:,}" if sums[whole] else "")
 
 
-def _available(kind: str) -> Cell:
+def _ran(kind: str) -> Cell:
     def describe(sums: dict[str, Any]) -> str:
         of = sums["evidence"].get(kind)
-        return f"{of['asked'] - of['unavailable']:,} of {of['asked']:,}" if of else ""
+        return f"{of['asked'] - of['unavailable'] - of['idle']:,} of {of['asked']:,}" if of else ""
 
     return _of_fan_outs(describe)
 

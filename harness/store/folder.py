@@ -47,16 +47,16 @@ class RunFolder:
     def save_episode(
         self, arm: str, episode: EpisodeRecord, files: dict[str, bytes] | None = None
     ) -> None:
-        folder = self._folder_of(arm, episode)
+        folder = self.folder_of(arm, episode)
         for name, content in (files or {}).items():
             write_atomically(folder / name, content)
         episode.save(folder / _EPISODE_FILE)
 
     def patch(self, arm: str, episode: EpisodeRecord) -> str:
-        return (self._folder_of(arm, episode) / PATCH_FILE).read_bytes().decode()
+        return (self.folder_of(arm, episode) / PATCH_FILE).read_bytes().decode()
 
     def log(self, arm: str, episode: EpisodeRecord) -> Path:
-        return self._folder_of(arm, episode) / LOG_FILE
+        return self.folder_of(arm, episode) / LOG_FILE
 
     def trajectory(self, arm: str, episode: EpisodeRecord) -> Path:
         return self._folder_of(arm, episode) / trajectory_name(episode.task)
@@ -68,5 +68,5 @@ class RunFolder:
             path = self.path / "arms" / arm / str(repeat) / PREDICTIONS_FILE
             write_json(path, as_predictions(patches, model))
 
-    def _folder_of(self, arm: str, episode: EpisodeRecord) -> Path:
+    def folder_of(self, arm: str, episode: EpisodeRecord) -> Path:
         return self.path / "arms" / arm / str(episode.repeat) / episode.task

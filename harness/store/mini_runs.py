@@ -51,6 +51,7 @@ def read_stock_arm(source: Path, tasks: list[str]) -> GradedArm:
         arm.episodes.append(episode)
         if not (has_trajectories and path.exists()):
             continue
+        arm.folder = str(folder.resolve())
         try:
             trajectory = json.loads(path.read_bytes())
             info, messages = trajectory["info"], trajectory["messages"]

@@ -36,6 +36,9 @@ class Activity(Counters):
     window_lengths: list[int] = Field(default_factory=list)
 
 
+COUNTED = tuple(name for name, field in Activity.model_fields.items() if field.annotation is int)
+
+
 class EpisodeRecord(Stored):
     task: str
     repeat: int = 0
@@ -95,6 +98,7 @@ class GradedArm(BaseModel):
     tasks: list[str]  # With those that have no prediction.
     episodes: list[EpisodeRecord]
     seconds: float = 0  # In which any episode was running.
+    folder: str = ""  # Where its trajectories were, if it had any.
 
 
 class Grades(Stored):

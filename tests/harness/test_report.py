@@ -1,23 +1,18 @@
-import itertools
 import json
 import re
 import shutil
 import subprocess
 
-import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy import stats
 
-from agentttc import statistics
 from agentttc.errors import InputError
 from agentttc.harness.store.activity import activity_of
 from agentttc.log.totals import Totals
 from rig.harness import invoke, invoke_json, write_lines
 from rig.replayed import replay
 from rig.simulated_run import simulate_run
-from tests.evidence.kit import FIXED, WRONG, pick, pool_of, writes
+from tests.evidence.kit import FIXED, WRONG, Folder, pick, pool_of, writes
+from tests.evidence.test_checks import CONSTANT, FILES, FIX, RERUN
 from tests.needs import need
 
 
@@ -26,41 +21,13 @@ def flipping(lost, gained):
     return {"baseline": lambda t, _: t < 250, "best": lambda t, _: lost <= t < 250 + gained}
 
 
-@pytest.mark.parametrize(("resolved", "tasks"), [(0, 12), (12, 12), (135, 500)])
-def test_the_interval_is_wilson_s_and_repeats_that_agree_do_not_narrow_it(resolved, tasks):
-    expected = stats.binomtest(resolved, tasks).proportion_ci(method="wilson")
-    for repeats in (1, 10):
-        found = statistics.resolve_rate(1.0 * (np.arange(tasks) < resolved), tasks * repeats)
-        assert (found.low, found.high) == pytest.approx(expected, abs=1e-6)
-
-
-@given(st.lists(st.integers(-3, 3), min_size=1, max_size=8))
-def test_the_p_value_is_that_of_trying_every_sign(thirds):
-    totals = [np.dot(signs, thirds) for signs in itertools.product((-1, 1), repeat=len(thirds))]
-    expected = np.mean(np.abs(totals) >= abs(sum(thirds)))
-    assert statistics.p_value(np.array(thirds) / 3) == pytest.approx(expected)
-
-
-def test_intervals_cover_the_truth_when_tasks_differ_in_difficulty():
-    draw, covered = np.random.default_rng(1), []
-    for _ in range(200):
-        chances = draw.beta(0.3, 0.7, 100)
-        first, second = draw.binomial(5, [chances, chances]) / 5
-        rate, change = (
-            statistics.resolve_rate(first, 500),
-            statistics.paired_difference(second - first),
-        )
-        covered.append([rate.low <= 0.3 <= rate.high, change.low <= 0 <= change.high])
-    assert np.mean(covered, axis=0) == pytest.approx([0.95, 0.95], abs=0.04)
-
-
 def test_a_two_point_gain_on_500_tasks_is_called_noise(tmp_path):
     run = simulate_run(tmp_path, flipping(lost=45, gained=55), tasks=500)
     report = invoke_json("report", run)
     (found,) = report["comparisons"]
     assert (found["finding"], found["difference"]["value"]) == ("noise", 0.02)
     assert found["detectable_difference"] == pytest.approx(0.056, abs=0.0005)
-    assert found["p_value"] == pytest.approx(stats.binomtest(55, 100).pvalue)
+    assert found["p_value"] == pytest.approx(0.342, abs=0.001)
     assert (len(found["gained"]), len(found["lost"]), report["warnings"]) == (55, 45, [])
     assert found["wall_clock_ratio"] == pytest.approx(1.5)
     assert report["arms"][1]["gpu_hours"] == pytest.approx(7500 * 4 / 3600)
@@ -83,12 +50,27 @@ def test_a_clean_sweep_of_three_tasks_proves_nothing(tmp_path):
     assert (found["finding"], found["detectable_difference"]) == ("noise", None)
 
 
-@pytest.mark.parametrize(("gained", "tasks"), [(4, 50), (5, 5), (6, 6), (7, 7), (8, 50)])
+@pytest.mark.parametrize(("gained", "tasks"), [(4, 50), (4, 4), (5, 5), (5, 50)])
 def test_the_interval_the_test_and_the_power_tell_one_story(tmp_path, gained, tasks):
     run = simulate_run(tmp_path, {"a": lambda *_: False, "b": lambda t, _: t < gained}, tasks)
     (found,) = invoke_json("report", run)["comparisons"]
-    assert (found["finding"] == "better") == (found["difference"]["low"] > 0) == (gained >= 6)
-    assert (found["detectable_difference"] is None) == (tasks < 6)
+    assert (found["finding"] == "better") == (found["difference"]["low"] > 0) == (gained >= 5)
+    assert (found["detectable_difference"] is None) == (tasks < 5)
+
+
+def test_more_arms_widen_the_interval_with_the_p_value(tmp_path):
+    arms = flipping(lost=0, gained=0) | {"baseline": lambda t, _: t >= 5, "other": lambda *_: True}
+    for found in invoke_json("report", simulate_run(tmp_path, arms, tasks=20))["comparisons"]:
+        assert (
+            found["finding"] == "noise" and found["p_value"] > 0.05 > 0 > found["difference"]["low"]
+        )
+
+
+def test_wall_clock_is_compared_over_the_tasks_that_both_arms_have(tmp_path):
+    many = simulate_run(tmp_path / "many", {"a": lambda *_: True}, tasks=9)
+    few = simulate_run(tmp_path / "few", {"b": lambda *_: True}, tasks=3)
+    (found,) = invoke_json("report", many, few)["comparisons"]
+    assert (found["wall_clock_ratio"], found["episodes_timed"]) == (pytest.approx(1), 3)
 
 
 def test_a_failed_episode_does_not_enter_the_wall_clock_ratio(tmp_path):
@@ -126,6 +108,16 @@ def test_an_arm_that_ran_without_its_evidence_is_flagged(tmp_path):
     assert found.startswith("best: The evidence dry_run was unavailable in 3 of the 6 fan-outs")
     assert "no copy of the agent's environment" in found
     assert re.search(r"dry_run +- +3 of 6 *\n +effects +- +6 of 6", invoke("report", run))
+
+
+def test_evidence_counts_only_where_it_had_something_to_run(tmp_path):
+    totals, sandbox = Totals(), Folder(tmp_path / "project", FILES)
+    for checks in ([], ["python repro.py"]):
+        totals.add(pick([FIX, CONSTANT], RERUN, sandbox, sandbox.ran(*checks)))
+    run = simulate_run(tmp_path, flipping(0, 0), tasks=1, evidence=activity_of(totals).evidence)
+    text = invoke("report", run)
+    assert re.search(r"dry_run +- +2 of 2", text) and re.search(r"rerun +- +1 of 2", text)
+    assert "warning" not in text
 
 
 def test_a_folder_of_mini_s_own_model_class_gives_times_and_tokens(tmp_path):

@@ -17,6 +17,12 @@ def command(
     html: Annotated[
         Path | None, typer.Option(help="Where the page goes.", show_default="DIR/report.html")
     ] = None,
+    csv: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write a row for each episode.")
+    ] = None,
+    atif: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write the trajectories as ATIF.")
+    ] = None,
     baseline: Annotated[
         str, typer.Option(help="The arm to compare with.", show_default="baseline, or the first")
     ] = "",
@@ -26,10 +32,19 @@ def command(
 ) -> None:
     """Compare arms: resolve rates, costs, and whether a difference is more than noise."""
     from agentttc.harness.report import build_report, print_report, save_page
+    from agentttc.harness.report.arms import load_arms
+    from agentttc.harness.report.atif import save_atif
+    from agentttc.harness.report.spreadsheet import require_place_for_csv, save_csv
 
+    if csv:
+        require_place_for_csv(csv)
     if html:
         require_place_for_page(html, "--html")
     report = build_report(folders, baseline, gpus)
+    if csv:
+        save_csv(load_arms(folders), csv)
+    if atif:
+        save_atif(load_arms(folders), atif)
     if as_json:
         print(json.dumps(asdict(report)))
     else:

@@ -12,6 +12,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from agentttc.evidence.base import NothingToRun
 from agentttc.evidence.checks.comparison import Baseline
 from agentttc.evidence.context import StepContext
 from agentttc.evidence.edit import Edit
@@ -39,7 +40,7 @@ async def run_checks(
     """Note each contender's results under `kind`. Returns a line for the log."""
     groups = step.by_effect()
     if not groups:
-        return "no edit was left to check"
+        return NothingToRun("no edit was left to check")
     step.checks[kind] = list(checks)
     withheld = _scripts_of(checks, step)
     edits = (step.edits[group[0]] for group in groups)
@@ -59,7 +60,7 @@ async def run_checks(
         raise TimeoutError
     before = [Baseline(each) for each in zip(*untouched, strict=True)]
     if not any(baseline.usable for baseline in before):
-        return "no check gave a steady result before the edit"
+        return NothingToRun("no check gave a steady result before the edit")
     after = dict.fromkeys(setups, untouched[0]) | dict(zip(tried, runs[baselines:], strict=True))
     undefined = Counter(name for c in step.contenders for name in step.edits[c].shape.undefined)
     for number, results in after.items():

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import ClassVar, Literal
 
-from agentttc.evidence.base import Evidence, Stage, Terms
+from agentttc.evidence.base import Evidence, NothingToRun, Stage, Terms
 from agentttc.evidence.code import similarities
 from agentttc.evidence.context import StepContext
 from agentttc.pool import Candidate
@@ -20,7 +20,7 @@ class Consensus(Evidence):
 
     async def gather(self, step: StepContext) -> str:
         if not (voters := step.contenders):
-            return "no edit was left to vote"
+            return NothingToRun("no edit was left to vote")
         shapes = [step.edits[voter].shape for voter in voters]
         votes = Counter(shape.id for shape in shapes)
         rows = similarities(shapes).round(3).tolist()

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from agentttc.actions import text_of
 from agentttc.errors import CapabilityError
-from agentttc.evidence.base import Evidence, Stage, Terms, findings_of
+from agentttc.evidence.base import Evidence, NothingToRun, Stage, Terms, findings_of
 from agentttc.evidence.context import StepContext
 from agentttc.pool import Candidate
 
@@ -40,7 +40,7 @@ class Judge(Evidence):
 
     async def gather(self, step: StepContext) -> str:
         if len(groups := step.by_effect()[: self.compared]) < 2:
-            return "no two effects were left to compare"
+            return NothingToRun("no two effects were left to compare")
         # Both orders, to cancel the model's liking for either place.
         answers = await asyncio.gather(
             *(self._choice(order, step) for order in (groups, groups[::-1])), return_exceptions=True

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 from pydantic import PositiveInt
 
 from agentttc.actions import Action
-from agentttc.evidence.base import Evidence, Terms
+from agentttc.evidence.base import Evidence, NothingToRun, Terms
 from agentttc.evidence.checks import terms
 from agentttc.evidence.checks.outcome import outcome_of
 from agentttc.evidence.checks.runner import run_checks
@@ -42,7 +42,7 @@ class Rerun(Evidence):
 
     async def gather(self, step: StepContext) -> str:
         if not (checks := self._latest_checks(step)):
-            return "the agent has run no script or test"
+            return NothingToRun("the agent has run no script or test")
         note = await run_checks(step, self.name, [check.command for check in checks])
         for contender in step.contenders:
             if results := contender.findings.results.get(self.name):

@@ -12,7 +12,7 @@ from typing import ClassVar, Literal
 from pydantic import PositiveFloat
 
 from agentttc.errors import CapabilityError
-from agentttc.evidence.base import Evidence, Terms
+from agentttc.evidence.base import Evidence, NothingToRun, Terms
 from agentttc.evidence.checks import terms
 from agentttc.evidence.checks.runner import run_checks
 from agentttc.evidence.context import StepContext
@@ -36,13 +36,13 @@ class NearestTests(Evidence):
 
     async def gather(self, step: StepContext) -> str:
         if len(step.by_effect()) < 2 and not step.confirming:
-            return "no two effects were left to compare"
+            return NothingToRun("no two effects were left to compare")
         if not ((changed := _most_changed(step)) and (commands := await _find(changed, step))):
-            return "no test is near the changed files"
+            return NothingToRun("no test is near the changed files")
         try:
             return await run_checks(step, self.name, commands, baselines=1, deadline=self.budget)
         except TimeoutError:
-            return "the nearest tests take longer than ttc.evidence.tests.budget"
+            return NothingToRun("the nearest tests take longer than ttc.evidence.tests.budget")
 
     def terms(self, finalists: Sequence[Candidate]) -> Terms:
         if not (results := terms.results_of(finalists, self.name)):

@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 from pydantic import Field, PositiveFloat
 
 from agentttc.actions import Action, Message, text_of
-from agentttc.evidence.base import Evidence, Terms
+from agentttc.evidence.base import Evidence, NothingToRun, Terms
 from agentttc.evidence.checks import terms
 from agentttc.evidence.checks.runner import run_checks
 from agentttc.evidence.context import StepContext
@@ -56,13 +56,13 @@ class WrittenChecks(Evidence):
 
     async def gather(self, step: StepContext) -> str:
         if len(step.by_effect()) < 2:
-            return "no two effects were left to compare"
+            return NothingToRun("no two effects were left to compare")
         writing = step.prepared[self.name]
         if (await asyncio.wait([writing], timeout=self.patience))[0]:
             writing.result()
         writing.cancel()
         if step.workspace.sandbox and not step.checks[self.name]:
-            return "the model wrote no check that could be used"
+            return NothingToRun("the model wrote no check that could be used")
         checks = sorted(step.checks.get(self.name, ()))
         return await run_checks(step, self.name, checks, timeout=self.timeout)
 
