@@ -35,6 +35,18 @@ async def pick_patch(
     sandbox: Sandbox | None = None,
 ) -> PickedPatch:
     """`files` holds what is known of the tree before any patch. The first patch wins a tie."""
+    (picked,) = await pick_in_groups(patches, [range(len(patches))], files, config, sandbox)
+    return picked
+
+
+async def pick_in_groups(
+    patches: Sequence[str],
+    groups: Sequence[Sequence[int]],
+    files: Mapping[str, str | None],
+    config: TTCConfig,
+    sandbox: Sandbox | None = None,
+) -> list[PickedPatch]:
+    """A pick from each group of the patches, as if it were alone. Each patch is read only once."""
     settings = config.evidence
     trigger = config.trigger if isinstance(config.trigger, Edits) else DEFAULT_TRIGGER
     history, advisor = History([], ToolCalls([])), Advisor(None, {})
@@ -55,9 +67,17 @@ async def pick_patch(
     review = Review(step, kinds, settings.weights)
     review.prepare()
     try:
-        ranked = await review.rank(candidates, by_strategy=False)
+        return [await _pick([candidates[i] for i in group], step, review) for group in groups]
     finally:
         await review.close()
+
+
+async def _pick(group: list[Candidate], step: StepContext, review: Review) -> PickedPatch:
+    """A review writes on its finalists, so it is given copies."""
+    candidates = [Candidate(place, actions=each.actions) for place, each in enumerate(group)]
+    for copy, each in zip(candidates, group, strict=True):
+        step.edits[copy], copy.findings.effect = step.edits[each], each.findings.effect
+    ranked = await review.rank(candidates, by_strategy=False)
     scores = [candidate.findings.total for candidate in candidates]
     if not ranked:
         return PickedPatch(0, "every patch was rejected, so the first stands", scores)

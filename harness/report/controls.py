@@ -11,7 +11,7 @@ from agentttc import statistics
 from agentttc.config import MAX_CANDIDATES, TTCConfig
 from agentttc.harness.report.arms import Arm
 from agentttc.harness.report.findings import Finding, finding_of
-from agentttc.pick.patches import pick_patch
+from agentttc.pick.patches import pick_in_groups
 from agentttc.runtime import run_sync
 from agentttc.statistics import Estimate
 
@@ -67,14 +67,11 @@ def at_equal_tokens(
 async def _picked(baseline: Arm, task: str, sizes: list[int], config: TTCConfig) -> float:
     """The share of groups of consecutive repeats from which `pick` takes a resolved patch."""
     repeats, resolved = baseline.repeats[task], baseline.resolved_repeats[task]
-    if len(resolved) in (0, repeats):
-        return float(bool(resolved))
-    patches = [baseline.patch(task, repeat) for repeat in range(repeats)]
-    right = 0
-    for first, size in enumerate(sizes):
-        group = [(first + place) % repeats for place in range(size)]
-        winner = 0
-        if 0 < len(resolved.intersection(group)) < size:  # Else any pick comes to the same.
-            winner = (await pick_patch([patches[repeat] for repeat in group], {}, config)).winner
-        right += group[winner] in resolved
-    return right / len(sizes)
+    groups = [[(first + i) % repeats for i in range(size)] for first, size in enumerate(sizes)]
+    right = sum(map(resolved.issuperset, groups))
+    # In the other groups, any pick comes to the same.
+    if mixed := [group for group in groups if 0 < len(resolved.intersection(group)) < len(group)]:
+        patches = [baseline.patch(task, repeat) for repeat in range(repeats)]
+        picks = zip(mixed, await pick_in_groups(patches, mixed, {}, config), strict=True)
+        right += sum(group[picked.winner] in resolved for group, picked in picks)
+    return right / len(groups)
