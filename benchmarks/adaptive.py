@@ -11,34 +11,31 @@ import asyncio
 import random
 import tempfile
 from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import orjson
 from common import SHARED_DATA, argument_parser, print_figures, print_table
 from parts.shallow import shallow_model
 from rich.progress import Progress
 from transformers import AutoConfig, AutoTokenizer
 
 from agentttc import Selector, TextBlock, TTCConfig
-from agentttc.actions import Action
 from agentttc.actions.reasoning import Delimited
-from agentttc.engines.base import Readout, Tokens
+from agentttc.engines.base import Tokens
 from agentttc.engines.server import Endpoint
+from agentttc.labelled.reader import read_pools
 from agentttc.probes.card import Card, Steps
-from agentttc.probes.files import load_probe
-from agentttc.probes.modules import DecodeStep
 from agentttc.statistics import paired_difference
 from agentttc.strategies.gambit import Gambit
 from agentttc.strategies.vote import Vote
 from agentttc.strategies.ziprc import RewardThreshold, ZipRC
-from agentttc.train.examples import read_pools
+from agentttc.train.examples import rollouts_of
 from agentttc.train.features import gather_examples
 from agentttc.train.jobs import TrainingJob
-from agentttc.train.metrics import measure
-from agentttc.trigger import DEFAULT_TRIGGER
+from agentttc.train.metrics import verdict
+from agentttc.train.signals import signals_of
+from agentttc.train.unseen import strategies_by_task
 from rig import vllm as rig
 from rig.made_up import random_probe, scored
 from rig.replies import fenced, thinking
@@ -70,32 +67,32 @@ ARMS = {
 }
 
 
-def hidden_states(job):
-    async def absent(prompt, replies):
+class OnlyCached:
+    """A source of hidden states that needs no server, once the cache has them."""
+
+    model = rig.MODEL
+
+    async def hidden(self, prompt, replies):
         raise LookupError
 
-    cached = SimpleNamespace(model=rig.MODEL, hidden=absent)
+
+def trained_folds(kind, pools, folder):
+    job = TrainingJob(list(rollouts_of(pools)), folder, Progress(disable=True), folds=FOLDS)
     try:
-        return asyncio.run(gather_examples(cached, job.data, CACHE, job.progress))
+        states = asyncio.run(gather_examples(OnlyCached(), job.data, CACHE, job.progress))
     except LookupError:
         with rig.serve() as server:
-            return job.capture(Endpoint(server.url), None, CACHE)[1]
+            _, states = job.capture(Endpoint(server.url), None, CACHE)
+    return job.fit(Card(kind=kind, model=rig.MODEL, steps=Steps(every=16)), states, epochs=20)
 
 
-def replies_of(row, examples, card, tokenizer):
-    readout, replies = Readout.of(card), []
-    probe = load_probe(readout, "cpu")
-    for candidate, example in zip(row["candidates"], examples, strict=True):
-        signals, joints = readout.read(probe(DecodeStep(None, example.hidden)).double().numpy())
-        pieces = tokenizer.batch_decode([[id] for id in example.ids])
-        tokens = Tokens(example.ids, pieces, signals, candidate["finish_reason"], joints=joints)
-        command = candidate["command"]
-        edits = (
-            command and DEFAULT_TRIGGER.assess([Action("bash", {"command": command})], []).critical
-        )
+def replies_of(pool, readings, tokenizer):
+    for c, (signals, joints) in zip(pool.pool.candidates, readings, strict=True):
+        pieces = tokenizer.batch_decode([[id] for id in c.token_ids])
+        tokens = Tokens(c.token_ids, pieces, signals, c.finish, joints=joints)
         thought = Delimited(("```",)).find(pieces) or len(pieces)
-        replies.append(Reply(tokens, thought, command if edits else None, example.correct))
-    return replies
+        command = c.actions[0][1]["command"] if c.index in pool.edits else None
+        yield Reply(tokens, thought, command, pool.labels[c.index])
 
 
 def orders_of(replies):
@@ -117,39 +114,26 @@ def shown(estimate):
     return f"{estimate.value:+.3f} ({estimate.low:+.3f} to {estimate.high:+.3f})"
 
 
-@dataclass
-class Outcomes:
-    """Of one probe, by task: each held-out reply's score and label, and each arm's results."""
-
-    scores: dict
-    results: dict
-
-
-def replay_pools(kind, job, examples):
-    rows = {row["task_id"]: row for row in map(orjson.loads, POOLS.read_bytes().splitlines())}
+def replay_pools(kind, pools, folds):
+    """Each arm's results by task, with the fold that has not seen the task."""
     tokenizer = AutoTokenizer.from_pretrained(rig.MODEL)
-    outcomes = Outcomes({}, defaultdict(lambda: defaultdict(list)))
-    for path, unseen in job.plan(FOLDS).items():
-        seen = [example for example in examples if example.task not in unseen]
-        blank = Card(kind=kind, model=rig.MODEL, steps=Steps(every=16))
-        card = job.fit(blank, seen, path.with_stem(f"{kind}-{path.stem}"), epochs=20)
-        assert not unseen & set(card.tasks)
-        arms = {name: make(card.path) for name, make in ARMS[kind].items()}
-        arms[f"all {N}, same {kind}"] = everything = finishing_all(next(iter(arms.values())))
-        for task in unseen:
-            own = [example for example in examples if example.task == task]
-            replies = replies_of(rows[task], own, card, tokenizer)
-            scores = [c.score for c in simulate(everything, replies).pool.candidates]
-            outcomes.scores[task] = list(zip(scores, (r.correct for r in replies), strict=True))
-            for order in orders_of(replies):
-                for name, strategy in arms.items():
-                    outcomes.results[name][task].append(simulate(strategy, order))
-    return outcomes
+    default = next(iter(ARMS[kind].values()))(folds)
+    fair = strategies_by_task(default, [pool.task for pool in pools])
+    readings = asyncio.run(signals_of(pools, default, OnlyCached(), CACHE))
+    results = defaultdict(lambda: defaultdict(list))
+    for pool, of_pool in zip(pools, readings, strict=True):
+        arms = {name: make(fair[pool.task].path) for name, make in ARMS[kind].items()}
+        arms[f"all {N}, same {kind}"] = finishing_all(fair[pool.task])
+        for order in orders_of(list(replies_of(pool, of_pool, tokenizer))):
+            for name, strategy in arms.items():
+                results[name][pool.task].append(simulate(strategy, order))
+    return results
 
 
-def judge(kind, outcomes):
+def judge(kind, pools, folder):
     """Print how the probe and its strategies did on the held-out tasks."""
-    scores, (*arms, (_, everything)) = outcomes.scores, outcomes.results.items()
+    card, *_ = trained_folds(kind, pools, folder / kind)
+    *arms, (_, everything) = replay_pools(kind, pools, folder / kind).items()
     tasks = sorted(everything)
 
     def by_task(results, value):
@@ -167,10 +151,8 @@ def judge(kind, outcomes):
         rows.append([name, own.mean(), shown(gain), shown(paired_difference(own - whole)), share])
     header = ["", "correct", "over the draft", f"over all {N}", "token share"]
     print_table(f"{len(tasks)} held-out pools, {ORDERS} orders each", header, rows)
-    triples = [(*pair, task) for task, pairs in scores.items() for pair in pairs]
-    quality = measure(*zip(*triples, strict=True))
-    print(f"{kind}, on held-out tasks: {quality}")
-    return quality["auroc"], figures
+    print(f"{kind}: {verdict(card.metrics)} {card.metrics}")
+    return card.metrics, figures
 
 
 def thought_lengths(seed, count):
@@ -259,18 +241,19 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         if arguments.only in (None, "pools") and POOLS.exists():
-            job = TrainingJob(list(read_pools(POOLS)), folder / "folds", Progress(disable=True))
-            examples = hidden_states(job)
-            head, zips = judge("head", replay_pools("head", job, examples))
-            scorer, gambits = judge("mlp", replay_pools("mlp", job, examples))
+            pools = list(read_pools(POOLS))
+            head, zips = judge("head", pools, folder / "folds")
+            scorer, gambits = judge("mlp", pools, folder / "folds")
             figures |= {
                 "ziprc_token_share": zips["zip-rc"]["tokens"],
                 "ziprc_budget_share": zips[f"zip-rc, budget {BUDGET}"]["tokens"],
                 "gambit_budget_share": gambits[f"gambit, budget {BUDGET}"]["tokens"],
                 "ziprc_gain_over_draft": zips["zip-rc"]["gain"],
                 "gambit_gain_over_draft": gambits["gambit"]["gain"],
-                "head_auroc": head,
-                "scorer_auroc": scorer,
+                "head_auroc": head["auroc"],
+                "scorer_auroc": scorer["auroc"],
+                "head_auroc_within_pool": head["auroc_within_pool"],
+                "scorer_auroc_within_pool": scorer["auroc_within_pool"],
             }
         if arguments.only in (None, "simulation"):
             scorer = random_probe(folder / "simulated", "mlp", steps=Steps(every=32))

@@ -5,8 +5,9 @@ import base64
 import hashlib
 import io
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import orjson
@@ -28,18 +29,25 @@ from agentttc.plugin import PROBES_VARIABLE
 from agentttc.plugin.wire import CAPTURE
 from agentttc.probes.files import write_whole
 from agentttc.step.replicas import TOKEN_API_FIX, engines_on, server_at
-from agentttc.train.examples import Rollouts
+from agentttc.train.examples import Prompt, Rollouts
 
 _REQUESTS_AT_ONCE = 8
 _HALF = torch.finfo(torch.float16).max
 
 
-class Example(NamedTuple):
-    task: str
+@dataclass(frozen=True, eq=False)
+class Example:
+    """A `TrainingReply` with its hidden states."""
+
     ids: list[int]
-    correct: bool
+    label: float
+    edit: bool
     # [tokens, size]. Row t is the state that token t was sampled from, as a live probe sees it.
     hidden: Tensor
+
+
+# Of one pool.
+Siblings = Sequence[Example]
 
 
 class Source(Protocol):
@@ -127,19 +135,19 @@ def check_ids(config: Any, sequences: list[list[int]]) -> None:
 
 async def gather_examples(
     source: Source, data: Sequence[Rollouts], cache: Path | None, progress: Progress
-) -> list[Example]:
+) -> list[Siblings]:
     bar = progress.add_task("hidden states", total=sum(len(each.replies) for each in data))
-    examples = []
-    for rollouts in data:
-        states = await _states(source, rollouts, cache)
-        for reply, hidden in zip(rollouts.replies, states, strict=True):
-            examples.append(Example(rollouts.task, reply.ids, reply.correct, hidden))
+    pools: list[Siblings] = []
+    for each in data:
+        states = await hidden_states(source, each.prompt, [r.ids for r in each.replies], cache)
+        pools.append([Example(*r, hidden) for r, hidden in zip(each.replies, states, strict=True)])
         progress.advance(bar, len(states))
-    return examples
+    return pools
 
 
-async def _states(source: Source, rollouts: Rollouts, cache: Path | None) -> Sequence[Tensor]:
-    prompt, replies = rollouts.prompt, [reply.ids for reply in rollouts.replies]
+async def hidden_states(
+    source: Source, prompt: Prompt, replies: list[list[int]], cache: Path | None
+) -> Sequence[Tensor]:
     key = hashlib.sha256(orjson.dumps([source.model, prompt, replies])).hexdigest()
     path = cache and cache / f"{key}.safetensors"
     if path and path.exists():

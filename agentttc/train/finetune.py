@@ -11,16 +11,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from agentttc.probes.grid import Grid
-from agentttc.train.light import VALUE_WINDOW, cells_of
+from agentttc.train.light import VALUE_WINDOW, joints_of
 
 TEACHER_TOP_K = 32
 
 
 class Sample(NamedTuple):
-    task: str
     prompt: list[int]
     ids: list[int]
-    correct: bool
+    label: float
 
 
 class Teacher(NamedTuple):
@@ -84,7 +83,8 @@ class Finetuner:
         self, grid: Grid, training: Sequence[Sample], validation: Sequence[Sample]
     ) -> tuple[Any, list[float], float]:
         """The model; and on the validation replies, its values and its drift from the base."""
-        values = self._soft_labels(grid, training)
+        # As published, a soft label goes whole to the nearest value of the grid.
+        values = [grid.values[abs(grid.values - v).argmin()] for v in self._beliefs(grid, training)]
         module = self.load()
         reserved = reserve(module, self.first_id, grid.cells)
         with torch.no_grad():
@@ -106,14 +106,14 @@ class Finetuner:
                 drift += teacher.drift(logits, reserved) / len(validation)
         return module, scores, drift
 
-    def _soft_labels(self, grid: Grid, training: Sequence[Sample]) -> list[float]:
+    def _beliefs(self, grid: Grid, training: Sequence[Sample]) -> list[float]:
         grid, critic = grid.model_copy(update={"value_bins": 2}), self.load()
         reserved = reserve(critic, self.first_id, grid.cells)
 
         def loss(index: int) -> Tensor:
             sample = training[index]
             logits = _logits(critic, sample)
-            return grid_loss(logits, reserved, _cells(grid, sample.correct, sample, logits))
+            return grid_loss(logits, reserved, _cells(grid, sample.label, sample, logits))
 
         self._fit("critic", critic, loss, len(training))
         with torch.no_grad():
@@ -151,7 +151,7 @@ def _logits(module: Any, sample: Sample) -> Tensor:
 
 
 def _cells(grid: Grid, value: float, sample: Sample, logits: Tensor) -> Tensor:
-    return torch.from_numpy(cells_of(grid, value, sample.ids)).to(logits.device)
+    return joints_of(grid, value, len(sample.ids)).to(logits.device)
 
 
 def _value(grid: Grid, logits: Tensor, reserved: range) -> float:

@@ -2,9 +2,10 @@
 
 import asyncio
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,15 +21,18 @@ from agentttc.probes.card import Card, Steps
 from agentttc.probes.files import build, read_published, save_probe
 from agentttc.probes.grid import PAPER_EDGES, Grid
 from agentttc.train.examples import Rollouts
-from agentttc.train.features import Example, InProcess, Served, Source, check_ids, gather_examples
+from agentttc.train.features import InProcess, Served, Siblings, Source, check_ids, gather_examples
 from agentttc.train.finetune import Finetuner, Sample
-from agentttc.train.light import Trainer
+from agentttc.train.light import Fitted, Trainer
 from agentttc.train.metrics import measure
-from agentttc.train.splits import folds_of, validation_tasks
+from agentttc.train.splits import folds_of, repository_of, validation_tasks
 
 HEAD_FILE = "head.safetensors"
+_MEASURING_FOLDS = 4
+# One to learn from, and one to validate on.
+_FEWEST_TASKS = 2
 
-Labelled = TypeVar("Labelled", Example, Sample)
+OfPool = TypeVar("OfPool")
 
 
 @dataclass(frozen=True)
@@ -37,69 +41,85 @@ class TrainingJob:
     out: Path
     progress: Progress
     seed: int = 0
+    # Write so many files, each of which leaves out some tasks, in place of one.
+    folds: int | None = None
 
     def __post_init__(self) -> None:
-        if len({reply.correct for each in self.data for reply in each.replies}) < 2:
+        if len({reply.label for each in self.data for reply in each.replies}) < 2:
             raise InputError(
-                "training needs both right and wrong replies; give labelled pools, or a graded "
-                "run in which some steps fanned out"
+                "training needs both right and wrong replies, with their token ids; give the pools "
+                "of a pilot on vLLM, or a graded run in which some steps fanned out"
             )
-        validation_tasks(self.tasks, self.seed)
+        if len(self.tasks) < _FEWEST_TASKS:
+            raise InputError("training needs replies to two tasks or more, to validate on one")
+        if self.folds and len(self._held_out) < self.folds:
+            raise InputError(
+                f"the data's repositories cannot fill {self.folds} folds; ask for no more folds "
+                "than there are repositories, or add tasks"
+            )
         if self.out.is_file() or (self.out.is_dir() and any(self.out.iterdir())):
             raise InputError(f"{self.out} exists; remove it, or choose another --out")
 
-    @property
-    def tasks(self) -> list[str]:
-        return sorted({each.task for each in self.data})
+    @cached_property
+    def tasks(self) -> dict[str, str]:
+        """Each with its repository."""
+        return {each.task: each.repo or repository_of(each.task) for each in self.data}
 
     def capture(
         self, endpoint: Endpoint | None, model: str | None, cache: Path | None
-    ) -> tuple[str, list[Example]]:
-        """The model's name and the replies' hidden states."""
+    ) -> tuple[str, list[Siblings]]:
+        """The model's name, and each pool with its hidden states."""
+        if not self.folds and self.out.suffix != ".safetensors":
+            raise InputError(f"--out must end in .safetensors, and {self.out} does not")
 
-        async def gather() -> tuple[str, list[Example]]:
-            source: Source
-            if endpoint:
-                source = await Served.at(endpoint, model)
-            elif model:
-                source = InProcess(model, _load(model), _tokenizer(model))
-            else:
-                raise InputError("give --url for a vLLM server, or --model to load one here")
+        async def gather() -> tuple[str, list[Siblings]]:
+            source = await open_source(endpoint, model)
             return source.model, await gather_examples(source, self.data, cache, self.progress)
 
         return asyncio.run(gather())
 
-    def plan(self, folds: int | None) -> dict[Path, set[str]]:
-        """Each file to write, with the tasks that it must not see."""
-        if folds:
-            held_out = enumerate(folds_of(self.tasks, folds))
-            return {self.out / f"fold-{number}.safetensors": tasks for number, tasks in held_out}
-        if self.out.suffix != ".safetensors":
-            raise InputError(f"--out must end in .safetensors, and {self.out} does not")
-        return {self.out: set()}
+    def fit(self, card: Card, pools: Sequence[Siblings], epochs: int) -> list[Card]:
+        """Train the light probe that the card describes. `pools` are those of `data`.
 
-    def fit(self, card: Card, examples: Sequence[Example], path: Path, epochs: int) -> Card:
-        """Train the light probe that the card describes."""
-        training, validation = self._split(examples)
+        Each task is scored by a fold that has neither learnt from it nor chosen its epoch by it.
+        """
+        folds = {self.out / f"fold-{n}.safetensors": each for n, each in enumerate(self._held_out)}
+        files = folds if self.folds else {self.out: set()}
+        trained, scored = {}, []
+        for path, unseen in self.progress.track((folds | files).items(), description="probes"):
+            seen = self.tasks.keys() - unseen
+            module, scores = self._train(card, pools, seen, epochs)
+            trained[path] = card.model_copy(update={"tasks": tuple(sorted(seen))}), module
+            tested = self._among(unseen, list(zip(self.data, pools, strict=True)))
+            scored += [(rollouts, scores(pool)) for rollouts, pool in tested]
+        metrics = measure(scored, cross_validated=True)
+        return [
+            save_probe(path, each.model_copy(update={"metrics": metrics}), module.state_dict())
+            for path, (each, module) in trained.items()
+            if path in files
+        ]
+
+    def _train(self, card: Card, pools: Sequence[Siblings], tasks: set[str], epochs: int) -> Fitted:
+        training, validation = (self._among(part, pools) for part in self._split(tasks))
+        torch.manual_seed(self.seed)
         trainer = Trainer(training, validation, epochs, self.progress, pick_device("auto"))
         if card.kind == "head":
-            module, score = trainer.head(card.grid)
-        else:
-            module, score = (trainer.mlp if card.kind == "mlp" else trainer.sequence)(card.steps)
-        card = _measured(card, training, validation, list(map(score, validation)))
-        return save_probe(path, card, module.state_dict())
+            return trainer.head(card.grid)
+        return (trainer.mlp if card.kind == "mlp" else trainer.sequence)(card.steps)
 
     def finetune(self, model: str, grid: Grid, **settings: Any) -> Card:
         """Write a whole model, with a head file that says where its grid is."""
         tokenizer = _tokenizer(model)
-        samples = []
+        pools = []
         for each in self.data:
             ids = each.prompt if isinstance(each.prompt, list) else render(tokenizer, each.prompt)
-            samples += [Sample(each.task, ids, *reply) for reply in each.replies]
+            pools.append([Sample(ids, reply.ids, reply.label) for reply in each.replies])
         with fetching(model):
             config = AutoConfig.from_pretrained(model)
-        check_ids(config, [sample.prompt + sample.ids for sample in samples])
-        training, validation = self._split(samples)
+        check_ids(config, [sample.prompt + sample.ids for sample in chain(*pools)])
+        _, held = parts = self._split(set(self.tasks))
+        training, validation = (list(chain(*self._among(part, pools))) for part in parts)
+        torch.manual_seed(self.seed)
         load = partial(_load, model, torch.float32)
         tuner = Finetuner(load, len(tokenizer), progress=self.progress, **settings)
         module, scores, drift = tuner.train(grid, training, validation)
@@ -107,28 +127,42 @@ class TrainingJob:
             raise InputError("training diverged, so nothing was written; lower --rate")
         module.save_pretrained(self.out)
         tokenizer.save_pretrained(self.out)
-        name = str(self.out.resolve())
-        card = Card(kind="reserved", model=name, grid=grid, first_id=len(tokenizer))
-        card = _measured(card, training, validation, scores, kl=round(drift, 4))
+        left = iter(scores)
+        scored = [
+            (each, [next(left) for _ in each.replies]) for each in self._among(held, self.data)
+        ]
+        card = Card(
+            kind="reserved",
+            model=str(self.out.resolve()),
+            tasks=tuple(sorted(self.tasks)),
+            metrics=measure(scored) | {"kl": round(drift, 4)},
+            grid=grid,
+            first_id=len(tokenizer),
+        )
         return save_probe(self.out / HEAD_FILE, card, {})
 
-    def _split(self, labelled: Sequence[Labelled]) -> tuple[list[Labelled], list[Labelled]]:
-        torch.manual_seed(self.seed)
-        held = validation_tasks((each.task for each in labelled), self.seed)
-        training = [each for each in labelled if each.task not in held]
-        return training, [each for each in labelled if each.task in held]
+    @property
+    def _held_out(self) -> list[set[str]]:
+        """The tasks that each fold leaves out, for the folds that keep enough to train on."""
+        folds = folds_of(self.tasks, self.folds or _MEASURING_FOLDS, self.seed)
+        return [fold for fold in folds if len(self.tasks) - len(fold) >= _FEWEST_TASKS]
+
+    def _split(self, tasks: set[str]) -> tuple[set[str], set[str]]:
+        """Into those for training and those for validation."""
+        held = validation_tasks({task: self.tasks[task] for task in tasks}, self.seed)
+        return tasks - held, held
+
+    def _among(self, tasks: Collection[str], pools: Sequence[OfPool]) -> list[OfPool]:
+        return [pool for each, pool in zip(self.data, pools, strict=True) if each.task in tasks]
 
 
-def _measured(
-    card: Card,
-    training: Sequence[Labelled],
-    validation: Sequence[Labelled],
-    scores: Sequence[float],
-    **more: float,
-) -> Card:
-    figures = measure(scores, [e.correct for e in validation], [e.task for e in validation])
-    tasks = tuple(sorted({each.task for each in [*training, *validation]}))
-    return card.model_copy(update={"tasks": tasks, "metrics": figures | more})
+async def open_source(endpoint: Endpoint | None, model: str | None) -> Source:
+    """Where hidden states come from: a server, or else the model loaded here."""
+    if endpoint:
+        return await Served.at(endpoint, model)
+    if not model:
+        raise InputError("give --url for a vLLM server, or --model to load one here")
+    return InProcess(model, _load(model), _tokenizer(model))
 
 
 def steps_for(model: str, every: int) -> Steps:

@@ -1,8 +1,14 @@
-"""Fits probes to captured hidden states: ZIP-RC's head alone, STEP's MLP and the SeqScorer."""
+"""Fits probes to captured hidden states: ZIP-RC's head alone, STEP's MLP and the SeqScorer.
+
+Labels alone are best predicted by how hard the task is, which helps no pick. So the loss has two
+parts: one keeps scores probabilities, and one ranks the edits of a pool against each other.
+"""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -14,26 +20,42 @@ from torch.nn.utils.rnn import pad_sequence
 
 from agentttc.probes.card import Steps
 from agentttc.probes.grid import Grid
-from agentttc.probes.modules import DecodeStep, GridHead, StepMLP
+from agentttc.probes.modules import GridHead, StepMLP
 from agentttc.probes.sequence import SeqScorer
-from agentttc.train.features import Example
+from agentttc.train.features import Example, Siblings
 
 # A reply's value is the mean over this many of its last positions.
 VALUE_WINDOW = 32
+# Scores of siblings may differ little, as probabilities must on a hard task, and still rank well.
+_SHARPNESS = 4.0
+_SIBLINGS_A_GROUP, _GROUPS_A_BATCH = 4, 2
 _PATIENCE = 5
-_ROWS_AT_ONCE = 8192
+_REPLIES_SAMPLED, _ROWS_SAMPLED = 1024, 8
+_RATES = {"head": 1e-3, "mlp": 1e-3, "sequence": 1e-4}
+
+_binary_loss = functional.binary_cross_entropy_with_logits
+
+
+class _Reading(NamedTuple):
+    # What a strategy would give to each whole reply.
+    scores: Tensor
+    # Gives the loss that keeps the outputs calibrated.
+    loss: Callable[[], Tensor]
+
+
+_Read = Callable[[Siblings], _Reading]
 
 
 class Fitted(NamedTuple):
     module: nn.Module
-    # The score that a strategy would give to a whole reply.
-    score: Callable[[Example], float]
+    scores: Callable[[Siblings], list[float]]
 
 
 @dataclass(frozen=True)
 class Trainer:
-    training: Sequence[Example]
-    validation: Sequence[Example]
+    training: Sequence[Siblings]
+    # These choose the epoch.
+    validation: Sequence[Siblings]
     epochs: int
     progress: Progress
     device: torch.device
@@ -41,133 +63,167 @@ class Trainer:
     def head(self, grid: Grid) -> Fitted:
         """A critic learns right from wrong; its beliefs are the labels of the head that is kept."""
         binary = grid.model_copy(update={"value_bins": 2})
-        critic = self._grid_head("critic", binary, lambda example: example.correct)
-        return self._grid_head("head", grid, critic.score)
+        critic = self._grid_head("critic", binary, lambda example: example.label)
+        beliefs = {
+            example: belief
+            for pool in (*self.training, *self.validation)
+            for example, belief in zip(pool, critic.scores(pool), strict=True)
+        }
+        return self._grid_head("head", grid, beliefs.__getitem__)
 
     def _grid_head(self, name: str, grid: Grid, value: Callable[[Example], float]) -> Fitted:
-        def rows(example: Example) -> tuple[Tensor, Tensor]:
-            return example.hidden, torch.from_numpy(cells_of(grid, value(example), example.ids))
+        def targets(examples: Siblings) -> Tensor:
+            return self._joined([joints_of(grid, value(each), len(each.ids)) for each in examples])
 
-        def score(example: Example) -> float:
-            joints = self._run(head, example.hidden[-VALUE_WINDOW:])
-            return float(grid.expected_reward(joints.double().numpy()).mean())
+        def read(examples: Siblings) -> _Reading:
+            logits = head.net(self._joined([each.hidden for each in examples]))
+            values = (logits.softmax(-1) @ rewards).split([len(each.ids) for each in examples])
+            scores = torch.stack([each[-VALUE_WINDOW:].mean() for each in values])
+            return _Reading(scores, lambda: functional.cross_entropy(logits, targets(examples)))
 
-        head = GridHead(self.training[0].hidden.shape[1], grid.cells)
-        nn.init.zeros_(head.get_parameter("net.0.weight"))
-        self._fit_rows(name, head.net, rows, functional.cross_entropy, rate=1e-3, batch=256)
-        return Fitted(head, score)
+        head = GridHead(self._hidden_size, grid.cells)
+        rewards = torch.tensor(grid.expected_reward(np.eye(grid.cells))).float().to(self.device)
+        counts = torch.stack([targets(pool).sum(0) for pool in self.training]).sum(0)
+        _start_at(head.net[-1], counts.log1p())
+        return self._fit_standardised(name, head, read, lambda each: each.hidden, _RATES["head"])
 
     def mlp(self, steps: Steps) -> Fitted:
-        def rows(example: Example) -> tuple[Tensor, Tensor]:
-            hidden = _at_steps(example, steps)
-            return hidden, torch.full((len(hidden), 1), float(example.correct))
+        def read(examples: Siblings) -> _Reading:
+            traces = [_at_steps(example, steps) for example in examples]
+            lengths = list(map(len, traces))
+            logits = mlp.net(self._joined(traces))[:, 0]
+            labels = logits.new_tensor(np.repeat([each.label for each in examples], lengths))
+            scores = torch.stack([each.mean() for each in logits.sigmoid().split(lengths)])
+            return _Reading(scores, lambda: _binary_loss(logits, labels))
 
-        mlp = StepMLP(self.training[0].hidden.shape[1])
-        loss = functional.binary_cross_entropy_with_logits
-        self._fit_rows("scorer", mlp.net, rows, loss, rate=1e-4, batch=128)
-        return Fitted(mlp, lambda example: float(self._run(mlp, _at_steps(example, steps)).mean()))
+        mlp = StepMLP(self._hidden_size)
+        _start_at(mlp.net[-1], self._log_odds)
+        return self._fit_standardised(
+            "scorer", mlp, read, lambda each: _at_steps(each, steps), _RATES["mlp"]
+        )
 
     def sequence(self, steps: Steps) -> Fitted:
-        """As in Gambit, the loss is taken at a reply's last step alone."""
+        """As in Gambit, a reply's label is predicted at its last step alone."""
 
-        def loss(examples: Sequence[Example]) -> Tensor:
+        def read(examples: Siblings) -> _Reading:
             traces = [_at_steps(example, steps) for example in examples]
-            logits = scorer(pad_sequence(traces, batch_first=True).to(self.device))
-            last = logits[range(len(traces)), [len(trace) - 1 for trace in traces]]
-            labels = last.new_tensor([example.correct for example in examples])
-            return functional.binary_cross_entropy_with_logits(last, labels)
+            padded = scorer(pad_sequence(traces, batch_first=True).to(self.device))
+            logits = [row[: len(trace)] for row, trace in zip(padded, traces, strict=True)]
+            last = torch.stack([each[-1] for each in logits])
+            labels = last.new_tensor([example.label for example in examples])
+            scores = torch.stack([each.sigmoid().mean() for each in logits])
+            return _Reading(scores, lambda: _binary_loss(last, labels))
 
-        @torch.no_grad()
-        def score(example: Example) -> float:
-            return float(scorer(_at_steps(example, steps)[None].to(self.device)).sigmoid().mean())
+        scorer = SeqScorer(self._hidden_size)
+        _start_at(scorer.head, self._log_odds)
+        return self._fit("scorer", scorer, read, _RATES["sequence"])
 
-        scorer = SeqScorer(self.training[0].hidden.shape[1]).to(self.device)
-        self._fit(
-            "scorer",
-            scorer,
-            lambda batch: loss([self.training[index] for index in batch.tolist()]),
-            lambda: float(np.mean([loss([example]).item() for example in self.validation])),
-            size=len(self.training),
-            rate=1e-4,
-            batch=8,
-        )
-        return Fitted(scorer, score)
-
-    def _fit_rows(
+    def _fit_standardised(
         self,
         name: str,
-        net: nn.Sequential,
-        rows: Callable[[Example], tuple[Tensor, Tensor]],
-        loss: Callable[[Tensor, Tensor], Tensor],
+        probe: GridHead | StepMLP,
+        read: _Read,
+        rows: Callable[[Example], Tensor],
         rate: float,
-        batch: int,
-    ) -> None:
+    ) -> Fitted:
         """Train on standardised states, and then make the first layer take raw ones."""
-        inputs, labels = map(torch.cat, zip(*map(rows, self.training), strict=True))
-        held_inputs, held_labels = map(torch.cat, zip(*map(rows, self.validation), strict=True))
-        sample = inputs[torch.randperm(len(inputs))[:_ROWS_AT_ONCE]].float().to(self.device)
-        mean, spread = sample.mean(0), sample.std(0, correction=0).clamp(min=1e-3)
-        net.to(self.device)
-
-        def loss_on(hidden: Tensor, targets: Tensor) -> Tensor:
-            return loss(net((hidden.to(self.device) - mean) / spread), targets.to(self.device))
-
-        def held_loss() -> float:
-            parts = zip(
-                held_inputs.split(_ROWS_AT_ONCE), held_labels.split(_ROWS_AT_ONCE), strict=True
-            )
-            return sum(loss_on(x, y).item() * len(y) for x, y in parts) / len(held_labels)
-
-        self._fit(
-            name, net, lambda i: loss_on(inputs[i], labels[i]), held_loss, len(inputs), rate, batch
-        )
+        replies = self._replies
+        sampled = (rows(replies[i]) for i in torch.randperm(len(replies))[:_REPLIES_SAMPLED])
+        sample = torch.cat([each[torch.randint(len(each), [_ROWS_SAMPLED])] for each in sampled])
+        spread, mean = torch.std_mean(sample.float().to(self.device), 0, correction=0)
+        spread.clamp_(min=1e-3)
+        with probe.net.register_forward_pre_hook(lambda _, inputs: (inputs[0] - mean) / spread):
+            fitted = self._fit(name, probe, read, rate)
         with torch.no_grad():
-            weight, bias = net.get_parameter("0.weight"), net.get_parameter("0.bias")
+            weight, bias = probe.net.get_parameter("0.weight"), probe.net.get_parameter("0.bias")
             weight.div_(spread)
             bias.sub_(weight @ mean)
+        return fitted
 
-    def _fit(
-        self,
-        name: str,
-        module: nn.Module,
-        loss: Callable[[Tensor], Tensor],
-        held_loss: Callable[[], float],
-        size: int,
-        rate: float,
-        batch: int,
-    ) -> None:
-        """Keeps the epoch with the lowest validation loss. `loss` takes a batch of indices."""
-        optimiser = torch.optim.AdamW(module.parameters(), rate, weight_decay=1e-5)
+    def _fit(self, name: str, module: nn.Module, read: _Read, rate: float) -> Fitted:
+        """Keeps the epoch with the lowest validation loss."""
+        optimiser = torch.optim.AdamW(module.to(self.device).parameters(), rate, weight_decay=1e-5)
         bar = self.progress.add_task(name, total=self.epochs)
         history: list[float] = []
         for _ in range(self.epochs):
             module.train()
-            for indices in torch.randperm(size).split(batch):
+            for groups in _batches(self.training):
                 optimiser.zero_grad()
-                loss(indices).backward()
+                _loss(read, groups).backward()
                 nn.utils.clip_grad_norm_(module.parameters(), 1.0)
                 optimiser.step()
             with torch.no_grad():
                 module.eval()
-                history.append(held_loss())
+                history.append(fmean(_loss(read, [pool]).item() for pool in self.validation))
             if (since_best := len(history) - 1 - int(np.argmin(history))) == 0:
                 best = copy.deepcopy(module.state_dict())
             description = f"{name}: validation loss {min(history):.4f}"
             self.progress.update(bar, advance=1, description=description)
             if since_best == _PATIENCE:
                 break
-        self.progress.update(bar, total=len(history))
+        self.progress.remove_task(bar)
         module.load_state_dict(best)
+        return Fitted(module.requires_grad_(False), lambda pool: read(pool).scores.tolist())
 
-    @torch.no_grad()
-    def _run(self, probe: nn.Module, hidden: Tensor) -> Tensor:
-        output: Tensor = probe(DecodeStep(torch.empty(0), hidden.to(self.device)))
-        return output.cpu()
+    def _joined(self, rows: list[Tensor]) -> Tensor:
+        return torch.cat(rows).to(self.device, torch.float32)
+
+    @property
+    def _replies(self) -> list[Example]:
+        return list(chain(*self.training))
+
+    @property
+    def _hidden_size(self) -> int:
+        return self.training[0][0].hidden.shape[1]
+
+    @property
+    def _log_odds(self) -> Tensor:
+        return torch.tensor(fmean(example.label for example in self._replies)).logit(1e-3)
 
 
-def cells_of(grid: Grid, value: float, reply: Sequence[int]) -> np.ndarray:
-    """The label of each position: the reply's one value, and the tokens that follow this one."""
-    return grid.cell(float(value), np.arange(len(reply))[::-1])
+def ranking_loss(scores: Tensor, groups: Sequence[Siblings]) -> Tensor:
+    """The logistic loss over pairs of edits from one group, each by how far its labels differ."""
+    gaps = []
+    for group in groups:
+        labels, edits = scores.new_tensor([(each.label, each.edit) for each in group]).T
+        gaps.append((labels[:, None] - labels).relu() * edits[:, None] * edits)
+    weights, logits = torch.block_diag(*gaps), _SHARPNESS * scores.logit(1e-6)
+    losses = functional.softplus(logits - logits[:, None])
+    loss: Tensor = (weights * losses).sum() / weights.sum().clamp(min=1)
+    return loss
+
+
+def joints_of(grid: Grid, value: float, length: int) -> Tensor:
+    """The label of each position: the reply's one value, and the tokens that follow this one.
+
+    The two nearest bins share the value, so that close siblings keep their order.
+    """
+    shares = (1 - abs(grid.values - value) * (grid.value_bins - 1)).clip(min=0)
+    remaining = np.eye(grid.shape[1])[grid.cell(0, np.arange(length)[::-1])]
+    return torch.from_numpy(shares[:, None] * remaining[:, None]).flatten(1).float()
+
+
+def _loss(read: _Read, groups: Sequence[Siblings]) -> Tensor:
+    reading = read(list(chain(*groups)))
+    return reading.loss() + ranking_loss(reading.scores, groups)
+
+
+def _batches(pools: Sequence[Siblings]) -> Iterator[list[Siblings]]:
+    """Each reply once, beside some of its siblings."""
+    groups = [
+        [pool[index] for index in part.tolist()]
+        for pool in pools
+        for part in torch.randperm(len(pool)).split(_SIBLINGS_A_GROUP)
+    ]
+    for part in torch.randperm(len(groups)).split(_GROUPS_A_BATCH):
+        yield [groups[index] for index in part.tolist()]
+
+
+@torch.no_grad()
+def _start_at(last_layer: nn.Module, logits: Tensor) -> None:
+    """A probe that has learnt nothing gives every reply the base rate."""
+    last_layer.get_parameter("weight").zero_()
+    last_layer.get_parameter("bias").copy_(logits)
 
 
 def _at_steps(example: Example, steps: Steps) -> Tensor:

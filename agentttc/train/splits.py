@@ -1,36 +1,39 @@
-"""Splits are by task, or by repository: replies to one task are too alike to test each other."""
+"""Splits keep a repository's tasks together, and in any case the replies to one task."""
 
 import random
 import re
-from collections import Counter
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Mapping
 
-from agentttc.errors import InputError
+_VALIDATION_PARTS = 5
+_SWE_BENCH_ID = re.compile(r"(.+)__(.+)-\d+")
 
-VALIDATION_SHARE = 0.2
-_SWE_BENCH_ID = re.compile(r"(.+__.+)-\d+")
+# Each task's repository.
+Repositories = Mapping[str, str]
 
 
 def repository_of(task: str) -> str:
     """A task that is not named as SWE-bench's are is a repository of its own."""
     match = _SWE_BENCH_ID.fullmatch(task)
-    return match[1] if match else task
+    return "/".join(match.groups()) if match else task
 
 
-def validation_tasks(tasks: Iterable[str], seed: int) -> set[str]:
-    names = sorted(set(tasks))
-    if len(names) < 2:
-        raise InputError("training needs replies to two tasks or more, to validate on one")
-    return set(random.Random(seed).sample(names, max(1, round(VALIDATION_SHARE * len(names)))))
+def folds_of(tasks: Repositories, most: int, seed: int, fewest: int = 2) -> list[set[str]]:
+    """Up to `most` folds, as even as whole repositories allow.
 
-
-def folds_of(tasks: Iterable[str], count: int) -> list[set[str]]:
-    """The tasks that each fold holds out: whole repositories, in shares as even as they allow."""
-    names = sorted(set(tasks))
-    sizes = Counter(map(repository_of, names))
-    if count > len(sizes):
-        raise InputError(f"the data has {len(sizes)} repositories; ask for no more folds than that")
-    folds: list[set[str]] = [set() for _ in range(count)]
-    for repository, _ in sizes.most_common():
-        min(folds, key=len).update(name for name in names if repository_of(name) == repository)
+    Where there are not `fewest` repositories, each task stands for one.
+    """
+    by_repository = len(set(tasks.values())) >= fewest
+    groups = defaultdict[str, set[str]](set)
+    for task in random.Random(seed).sample(sorted(tasks), len(tasks)):
+        groups[tasks[task] if by_repository else task].add(task)
+    folds: list[set[str]] = [set() for _ in range(min(most, len(groups)))]
+    for group in sorted(groups.values(), key=len, reverse=True):
+        min(folds, key=len).update(group)
     return folds
+
+
+def validation_tasks(tasks: Repositories, seed: int) -> set[str]:
+    """About a fifth of them."""
+    folds = folds_of(tasks, _VALIDATION_PARTS, seed, fewest=_VALIDATION_PARTS)
+    return min(folds, key=lambda fold: abs(len(fold) * _VALIDATION_PARTS - len(tasks)))

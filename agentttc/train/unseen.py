@@ -11,9 +11,10 @@ from agentttc.train.splits import repository_of
 
 def cards_of(config: TTCConfig) -> list[Card]:
     """Those of the strategy's file, or of each file in its folder of folds."""
-    strategy = config.strategy
-    if not isinstance(strategy, Trained):
-        return []
+    return _cards(config.strategy) if isinstance(config.strategy, Trained) else []
+
+
+def _cards(strategy: Trained) -> list[Card]:
     if not (strategy.path and strategy.path.is_dir()):
         return [strategy.card]
     if not (paths := sorted(strategy.path.glob("*.safetensors"))):
@@ -22,19 +23,21 @@ def cards_of(config: TTCConfig) -> list[Card]:
 
 
 def configs_by_task(config: TTCConfig, tasks: Iterable[str]) -> dict[str, TTCConfig]:
-    """Each task gets the first file that has not seen it; if it can, one new to its repository."""
-    strategy, cards = config.strategy, cards_of(config)
-    if not isinstance(strategy, Trained):
+    if not isinstance(config.strategy, Trained):
         return dict.fromkeys(tasks, config)
-    configs = {
-        card: config.model_copy(update={"strategy": strategy.with_path(card.path)})
-        for card in cards
-    }
+    strategies = strategies_by_task(config.strategy, tasks).items()
+    return {task: config.model_copy(update={"strategy": each}) for task, each in strategies}
+
+
+def strategies_by_task(strategy: Trained, tasks: Iterable[str]) -> dict[str, Trained]:
+    """Each task gets the first file that has not seen it; if it can, one new to its repository."""
+    cards = _cards(strategy)
+    folds = {card: strategy.with_path(card.path) for card in cards}
     repositories = {card: set(map(repository_of, card.tasks)) for card in cards}
     chosen, seen = {}, []
-    for task in tasks:
+    for task in dict.fromkeys(tasks):
         if fair := [card for card in cards if task not in card.tasks]:
-            chosen[task] = configs[min(fair, key=lambda c: repository_of(task) in repositories[c])]
+            chosen[task] = folds[min(fair, key=lambda c: repository_of(task) in repositories[c])]
         else:
             seen.append(task)
     if seen:

@@ -172,7 +172,7 @@ def test_probes_trained_from_the_server_drive_its_steps(plugged, probes, tmp_pat
     pools = live.write_pools(tmp_path / "pools.jsonl", tokenizer, labels, tasks="ab")
     head, scorer = probes / "trained-head.safetensors", probes / "trained-scorer.safetensors"
     source = ["--url", plugged.url, "--cache", tmp_path / "cache"]
-    assert "auroc" in live.train("zip-rc", pools, *source, "--out", head, "--epochs=60")
+    assert "chance" in live.train("zip-rc", pools, *source, "--out", head, "--epochs=60")
     live.train("scorer", pools, *source, "--out", scorer, "--kind=sequence", "--every=8")
     messages = [{"role": "user", "content": plugged.script(replies)}]
 

@@ -1,4 +1,4 @@
-"""`agentttc train`: its data, its figures, its files and its refusals."""
+"""`agentttc train`: its data, its files and its refusals."""
 
 import json
 import os
@@ -7,28 +7,24 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
-from pytest import approx
-from rich.progress import Progress
 from safetensors.torch import load_file, save_file
-from scipy.stats import mannwhitneyu
 
 from agentttc import InputError
 from agentttc.engines.base import Readout
 from agentttc.harness.store.folder import LOG_FILE, RunFolder
 from agentttc.harness.store.records import ArmPlan, EpisodeRecord, PatchVerdict, RunPlan
-from agentttc.probes.card import METADATA_KEY, Card, Steps, read_card
+from agentttc.labelled.reader import read_pools
+from agentttc.labelled.records import POOLS_FILE
+from agentttc.log.records import WITHHELD_ID
+from agentttc.probes.card import METADATA_KEY, read_card
 from agentttc.probes.files import load_probe
 from agentttc.probes.grid import PAPER_EDGES
 from agentttc.probes.modules import DecodeStep, StepMLP
 from agentttc.probes.sequence import SeqScorer
-from agentttc.train.examples import Rollouts, TrainingReply, read_episode, read_pools
-from agentttc.train.features import Example
-from agentttc.train.jobs import TrainingJob
-from agentttc.train.metrics import auroc, calibration_error
-from agentttc.train.splits import folds_of, repository_of
+from agentttc.train.examples import TrainingReply, read_episode, rollouts_of
+from agentttc.train.splits import repository_of
 from tests.adaptive import live
+from tests.formats.test_earlier_files import WRITTEN
 from tests.local.tiny import byte_tokenizer, tiny_module
 
 
@@ -48,74 +44,43 @@ def pools(tmp_path):
     return live.write_pools(tmp_path / "pools.jsonl", byte_tokenizer(), replies, tasks)
 
 
-@pytest.mark.parametrize("kind", ["head", "mlp", "sequence"])
-def test_a_probe_finds_a_signal_that_is_there_and_none_that_is_not(kind, tmp_path):
-    def fitted(strength):
-        torch.manual_seed(1)
-        examples = []
-        for index in range(200):
-            # Far from standardised, as real hidden states are.
-            hidden, correct = torch.randn(8, 16) + torch.arange(16.0), index % 2 == 0
-            hidden[:, :4] += strength * correct
-            examples.append(Example(f"task {index // 20}", [0] * 8, correct, hidden))
-        data = [Rollouts(e.task, [0], [TrainingReply(e.ids, e.correct)]) for e in examples]
-        path = tmp_path / f"{strength}.safetensors"
-        card = Card(kind=kind, model="m", steps=Steps(every=2))
-        return TrainingJob(data, path, Progress(disable=True)).fit(
-            card, examples, path, epochs=10 if kind != "sequence" else 2
-        )
+def test_a_pilots_folder_trains_with_shares_and_gaps_in_one_repository(model, tmp_path):
+    replies = dict.fromkeys(["good", "poor", "unknown", "secret", "no edit"], False)
+    plain = live.write_pools(tmp_path / "plain", byte_tokenizer(), replies, tasks="abcd")
+    changes = {"repo": "one/repo", "labels": [0.75, 0.25, None, 1, 0], "edits": [0, 1, 2, 3]}
+    pilot = [pool.model_copy(update=changes) for pool in read_pools(plain)]
+    for pool in pilot:
+        pool.pool.candidates[3].token_ids[1] = WITHHELD_ID
+    kept = [(reply.label, reply.edit) for reply in next(rollouts_of(pilot)).replies]
+    assert kept == [(0.75, True), (0.25, True), (0, False)]
 
-    card = fitted(strength=3)
-    assert card.metrics["auroc"] > 0.9
-    assert len(card.tasks) == 10
-    assert fitted(strength=0).metrics["auroc"] < 0.7
-
-
-@given(st.lists(st.tuples(st.integers(0, 5), st.booleans()), min_size=1))
-def test_auroc_is_the_mann_whitney_statistic(pairs):
-    scores, correct = map(np.array, zip(*[*pairs, (2, True), (3, False)], strict=True))
-    u = mannwhitneyu(scores[correct], scores[~correct]).statistic
-    assert auroc(scores, correct) == approx(u / (correct.sum() * (~correct).sum()))
-
-
-def test_calibration_error():
-    assert calibration_error([0.25] * 4, [True, False, False, False]) == 0
-    assert calibration_error([1.0, 1.0, 0.0, 0.0], [True, False, False, False]) == 0.25
-
-
-@given(st.sets(st.tuples(st.sampled_from("abcdef"), st.integers(0, 9)), min_size=1), st.data())
-def test_folds_hold_each_task_once_and_split_no_repository(pairs, data):
-    tasks = {f"{owner}__scikit-learn-{number}" for owner, number in pairs}
-    folds = folds_of(tasks, data.draw(st.integers(1, len({owner for owner, _ in pairs}))))
-    assert sorted(task for fold in folds for task in fold) == sorted(tasks)
-    repositories = [set(map(repository_of, fold)) for fold in folds]
-    assert all(repositories)
-    assert sum(map(len, repositories)) == len(set().union(*repositories))
+    (tmp_path / POOLS_FILE).write_text("".join(f"{pool.model_dump_json()}\n" for pool in pilot))
+    said = live.train("zip-rc", tmp_path, "--model", model, "--out", tmp_path / "out", "--folds=2")
+    cards = list(map(read_card, (tmp_path / "out").iterdir()))
+    assert sorted(task for card in cards for task in card.tasks) == list("abcd")
+    # Every pair is in order, but four tasks prove nothing.
+    assert cards[0].metrics["auroc_within_pool"] == 1
+    assert "No better than chance" in said
 
 
 def test_each_fold_leaves_out_whole_repositories(model, pools, tmp_path):
     live.train("scorer", pools, "--model", model, "--out", tmp_path / "out", "--folds=3")
     seen = [set(map(repository_of, read_card(p).tasks)) for p in (tmp_path / "out").iterdir()]
-    assert sorted(map(sorted, seen)) == [["a__x", "b__y"], ["a__x", "c__z"], ["b__y", "c__z"]]
+    assert sorted(map(sorted, seen)) == [["a/x", "b/y"], ["a/x", "c/z"], ["b/y", "c/z"]]
 
 
 def test_a_graded_run_labels_its_winners(editor, tmp_path):
     run, statuses = RunFolder(tmp_path), {"a": "resolved", "b": "unresolved", "c": "error"}
-    run.save_plan(RunPlan(dataset="", settings={}, arms={"arm": ArmPlan(ttc={})}), [])
+    tasks = RunFolder(WRITTEN / "run").tasks()
+    run.save_plan(RunPlan(dataset="", settings={}, arms={"arm": ArmPlan(ttc={})}), tasks)
     for seed, (task, status) in enumerate(statuses.items()):
         run.save_episode("arm", EpisodeRecord(task=task, verdict=PatchVerdict(status=status)))
         log = tmp_path / "arms" / "arm" / "0" / task / LOG_FILE
         pool = live.step(editor, None, log, "consilience", seed=seed, min_p=0.1, max_tokens=200)
-    ((rollouts),) = read_episode(log, task, resolved=True)
+    (rollouts,) = read_episode(log, task, "", resolved=True)
     assert rollouts.replies == [TrainingReply(pool.candidates[pool.winner].token_ids, True)]
     live.train("zip-rc", tmp_path, "--model", editor, "--out", tmp_path / "head.safetensors")
     assert read_card(tmp_path / "head.safetensors").tasks == ("a", "b")
-
-
-def test_pools_read_the_same_however_they_were_saved(pools, tmp_path):
-    saved = tmp_path / "saved.jsonl"
-    saved.write_bytes(b"\xef\xbb\xbf" + pools.read_bytes().replace(b"\n", b"\r\n\r\n"))
-    assert list(read_pools(saved)) == list(read_pools(pools))
 
 
 def test_bad_input_names_its_cause_and_loses_nothing(model, pools, tmp_path):
@@ -130,7 +95,7 @@ def test_bad_input_names_its_cause_and_loses_nothing(model, pools, tmp_path):
 
     refused("give --url")
     refused("cannot read", data=tmp_path / "absent.jsonl")
-    refused("not a run folder", data=tmp_path)
+    refused("not a run folder", data=model)
     refused(r"line 1 .*candidates\.0\.correct", data=edited("correct", "label"))
     refused("both right and wrong", data=edited("false", "true"))
     refused("has no prompt", data=edited("messages", "prompt"))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 command = typer.Typer(no_args_is_help=True, help="Train ZIP-RC heads and step scorers.")
 
-Data = Annotated[list[Path], Argument(help="Graded run folders, or JSON Lines of labelled pools.")]
+Data = Annotated[list[Path], Argument(help="Pilots' folders, files of pools, or graded runs.")]
 Out = Annotated[Path, Option(help="A .safetensors file; with --folds or --full, a folder.")]
 Url = Annotated[str | None, Option(help="A vLLM server with the plugin, for the hidden states.")]
 Model = Annotated[
@@ -63,13 +63,13 @@ def zip_rc(
         )
     if full and (url or folds or not model):
         raise InputError("--full trains one model here; give --model, and no --url or --folds")
-    with _job(data, out, seed) as job:
+    with _job(data, out, seed, folds) as job:
         if full and model:
             settings = {"rate": rate, "batch": batch, "kl_weight": kl_weight}
             cards = [job.finetune(model, grid, epochs=epochs or _FULL_EPOCHS, **settings)]
         else:
             source = (url, api_key, model, cache)
-            cards = _fit(job, source, folds, epochs or _LIGHT_EPOCHS, kind="head", grid=grid)
+            cards = _fit(job, source, epochs or _LIGHT_EPOCHS, kind="head", grid=grid)
     _report(cards)
 
 
@@ -88,8 +88,8 @@ def scorer(
     api_key: ApiKey = None,
 ) -> None:
     """Train a step scorer for gambit or step: STEP's MLP, or Gambit's SeqScorer."""
-    with _job(data, out, seed) as job:
-        cards = _fit(job, (url, api_key, model, cache), folds, epochs, every, kind=kind.value)
+    with _job(data, out, seed, folds) as job:
+        cards = _fit(job, (url, api_key, model, cache), epochs, every, kind=kind.value)
     _report(cards)
 
 
@@ -108,7 +108,7 @@ def convert(
 
 
 @contextmanager
-def _job(data: list[Path], out: Path, seed: int) -> Iterator["TrainingJob"]:
+def _job(data: list[Path], out: Path, seed: int, folds: int | None) -> Iterator["TrainingJob"]:
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
@@ -117,33 +117,39 @@ def _job(data: list[Path], out: Path, seed: int) -> Iterator["TrainingJob"]:
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     progress = Progress(*columns, console=Console(stderr=True))
-    job = TrainingJob(rollouts, out, progress, seed)
+    job = TrainingJob(rollouts, out, progress, seed, folds)
     with progress:
         yield job
 
 
 def _read(path: Path) -> Iterator["Rollouts"]:
-    from agentttc.train.examples import read_episode, read_pools
+    from agentttc.labelled.reader import read_pools
+    from agentttc.labelled.records import POOLS_FILE
+    from agentttc.train.examples import read_episode, rollouts_of
 
-    if not path.is_dir():
-        yield from read_pools(path)
+    if not path.is_dir() or (path / POOLS_FILE).exists():
+        yield from rollouts_of(read_pools(path))
         return
     from agentttc.harness.store.folder import RunFolder
 
     run = RunFolder(path)
     if not (plan := run.plan()):
-        raise InputError(f"{path} is not a run folder; give the --out of `agentttc run`")
+        raise InputError(
+            f"{path} has no {POOLS_FILE} and is not a run folder; give the --out of "
+            "`agentttc pilot` or `agentttc run`"
+        )
+    repos = {task.instance_id: task.repo for task in run.tasks()}
     for arm in plan.arms:
         for episode in run.episodes(arm):
-            log = run.log(arm, episode)
+            log, task = run.log(arm, episode), episode.task
             if episode.verdict and not (episode.failure or episode.needs_grading) and log.exists():
-                yield from read_episode(log, episode.task, episode.verdict.status == "resolved")
+                resolved = episode.verdict.status == "resolved"
+                yield from read_episode(log, task, repos.get(task, ""), resolved)
 
 
 def _fit(
     job: "TrainingJob",
     source: tuple[str | None, str | None, str | None, Path | None],
-    folds: int | None,
     epochs: int,
     every: int | None = None,
     **fields: Any,
@@ -153,20 +159,19 @@ def _fit(
     from agentttc.train.jobs import steps_for
 
     url, api_key, model, cache = source
-    files = job.plan(folds)
-    name, examples = job.capture(Endpoint(url, api_key) if url else None, model, cache)
+    name, pools = job.capture(Endpoint(url, api_key) if url else None, model, cache)
     if every is not None:
         fields["steps"] = steps_for(name, every)
-    card = Card(model=name, **fields)
-    return [
-        job.fit(card, [each for each in examples if each.task not in unseen], path, epochs)
-        for path, unseen in files.items()
-    ]
+    return job.fit(Card(model=name, **fields), pools, epochs)
 
 
 def _report(cards: Sequence["Card"]) -> None:
+    from agentttc.train.metrics import verdict
+
     for card in cards:
-        typer.echo(f"wrote {card.path}, for {card.model}")
-        if card.metrics:
-            figures = ", ".join(f"{name} {value:.3f}" for name, value in card.metrics.items())
-            typer.echo(f"  from {len(card.tasks)} tasks; on those kept for validation: {figures}")
+        tasks = f", from {len(card.tasks)} tasks" * bool(card.tasks)
+        typer.echo(f"wrote {card.path}, for {card.model}{tasks}")
+    if cards[0].tasks:
+        if figures := ", ".join(f"{name} {value:.3g}" for name, value in cards[0].metrics.items()):
+            typer.echo(f"On unseen tasks: {figures}")
+        typer.echo(verdict(cards[0].metrics))
