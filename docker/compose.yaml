@@ -31,11 +31,13 @@ services:
       - VLLM_API_KEY
       - VLLM_SYSTEM_START_DATE  # Fixes the date in the prompts of gpt-oss.
       - AGENTTTC_PLUGIN=${AGENTTTC_PLUGIN:-1}
+      - AGENTTTC_PROBES=${AGENTTTC_PROBES:+/work/probes}
     ports:
       - 127.0.0.1:8000:8000
     ipc: host
     volumes:
       - huggingface:/root/.cache/huggingface
+      - &probes ${AGENTTTC_PROBES:-/dev/null}:/work/probes:ro
     deploy:
       resources:
         reservations:
@@ -55,7 +57,10 @@ services:
     volumes:
       # Task containers are the host's, beside this one. They get neither this socket nor a network.
       - ${DOCKER_SOCKET:-/var/run/docker.sock}:/var/run/docker.sock
+      # Docker pulls with the credentials of whoever asks, which is this container.
+      - ${DOCKER_LOGIN:-/dev/null}:/root/.docker/config.json:ro
       - ../runs:/work/runs
+      - *probes
       - huggingface:/root/.cache/huggingface
 
   proxy:
@@ -72,6 +77,7 @@ services:
     stop_grace_period: 70s
     volumes:
       - ../runs:/work/runs
+      - *probes
 
 volumes:
   huggingface:

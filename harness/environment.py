@@ -1,6 +1,7 @@
 """The agent's shell: mini-swe-agent's Docker environment, on one of our containers."""
 
 import os
+import re
 import sys
 from typing import Any
 
@@ -15,6 +16,9 @@ from agentttc.harness.containers.sandbox import AgentShell, Copies
 from agentttc.secrets import keep_secret, secrets_in
 
 _USE_IMAGE = "use-image "
+# The columns that mini itself looks in. Its default datasets have only the last.
+STARTUP_COMMAND = "use-image {{ image_name | d(docker_image, true) | d(instance_id, true) }}"
+_INSTANCE_ID = re.compile(r"[\w.-]+__[\w.-]+-\d+")
 
 
 class SandboxConfig(ContainerLimits):
@@ -41,8 +45,8 @@ class SandboxEnvironment(DockerEnvironment):
 
     Our model class gets copies of its container from it, to try edits in.
 
-    `mini-extra swebench` gives the task's image to its own classes only. Pass it to this one with
-    `run.env_startup_command: "use-image {{ image }}"`.
+    `mini-extra swebench` gives the task's image to its own classes only. This one takes it from
+    `run.env_startup_command`, which is to be STARTUP_COMMAND.
     """
 
     config: Any
@@ -80,6 +84,9 @@ class SandboxEnvironment(DockerEnvironment):
         self._check_finished(result)
         return result
 
+    def move_to(self, cwd: str) -> None:
+        self.config = self.config.model_copy(update={"cwd": cwd})
+
     @property
     def sandbox(self) -> Copies | None:
         config = self.config
@@ -105,9 +112,13 @@ class SandboxEnvironment(DockerEnvironment):
         if not command.startswith(_USE_IMAGE):
             raise ConfigError(
                 "The environment has no container. Set environment.image, or under "
-                '`mini-extra swebench`, run.env_startup_command: "use-image {{ image }}".'
+                f'`mini-extra swebench`, run.env_startup_command: "{STARTUP_COMMAND}".'
             )
         image = command.removeprefix(_USE_IMAGE).strip()
+        if _INSTANCE_ID.fullmatch(image):
+            from minisweagent.run.benchmarks.swebench import get_swebench_docker_image_name
+
+            image = get_swebench_docker_image_name({"instance_id": image})
         ensure_image(image)
         self.config = self.config.model_copy(update={"image": image})
         self._start_container()

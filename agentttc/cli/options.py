@@ -8,7 +8,7 @@ _TASKS = "Tasks"
 _MACHINES = "Machines"
 
 Dataset = Annotated[
-    str, Option(help="`verified`, another Hub name, or a file.", rich_help_panel=_TASKS)
+    str, Option(help="verified, multilingual, smith, a Hub name or a file.", rich_help_panel=_TASKS)
 ]
 Split = Annotated[str, Option(help="The dataset's split.", rich_help_panel=_TASKS)]
 Ids = Annotated[str, Option(help="Only these tasks, separated by commas.", rich_help_panel=_TASKS)]
@@ -36,9 +36,12 @@ RemoveImages = Annotated[
     bool,
     Option(
         "--remove-images",
-        help="Save disk: remove each image that we pulled once its task is graded.",
+        help="Remove each finished image that we pulled, not only when the disk needs it.",
         rich_help_panel=_MACHINES,
     ),
+]
+KeepImages = Annotated[
+    bool, Option("--keep-images", help="Never remove an image.", rich_help_panel=_MACHINES)
 ]
 GradeTimeout = Annotated[
     float, Option(min=1, help="Seconds for one task's tests.", rich_help_panel="Grading")

@@ -4,6 +4,8 @@ import atexit
 import functools
 import hashlib
 import io
+import math
+import os
 import socket
 import tarfile
 import threading
@@ -24,6 +26,18 @@ from agentttc.settings import Settings
 
 LABEL = "agentttc.owner"
 DOCKER_ERRORS = (DockerException, SocketError, OSError)
+
+# A quota does not hide the machine's cores. With a thread for each, tests spin until they time out.
+_THREAD_COUNTS = (
+    "OMP_NUM_THREADS",  # `nproc` obeys this one too.
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "LOKY_MAX_CPU_COUNT",
+    "PYTEST_XDIST_AUTO_NUM_WORKERS",
+    "GOMAXPROCS",
+)
 
 _STARTS_AT_ONCE = 16
 _starts = threading.Semaphore(_STARTS_AT_ONCE)
@@ -133,10 +147,14 @@ class Container:
             **host_settings,
         )
         with _starts, docker_errors(f"start {image}"):
+            built_with = self._api.inspect_image(image).get("Config") or {}
+            self.workdir: str = built_with.get("WorkingDir") or "/"
+            self.volumes: list[str] = sorted(built_with.get("Volumes") or [])
             self.id: str = self._api.create_container(
                 image,
                 entrypoint=["bash", "-c", _WAIT_FOR_OWNER],
                 user="root",
+                environment=_thread_limits(limits.cpus, built_with.get("Env") or []),
                 # A random name would show in outputs, and so make prompts differ between arms.
                 hostname=None if network else "localhost",
                 stdin_open=True,
@@ -222,6 +240,12 @@ class Container:
         self._api.exec_start(probe)
         if self._api.exec_inspect(probe)["ExitCode"] != 0:
             raise ContainerError("The container was stopped from outside.")
+
+
+def _thread_limits(cpus: float, image_variables: list[str]) -> dict[str, str]:
+    count = min(math.ceil(cpus), os.cpu_count() or 1)
+    chosen = {variable.partition("=")[0] for variable in image_variables}
+    return {name: str(count) for name in _THREAD_COUNTS if name not in chosen}
 
 
 def tar_of(files: Mapping[str, bytes]) -> bytes:

@@ -12,7 +12,6 @@ import fcntl
 import json
 import os
 import socket
-import stat
 import struct
 import subprocess
 import sys
@@ -51,8 +50,7 @@ OPEN_TREE, MOVE_MOUNT, HERE = 428, 429, -100
 DROP_CAPABILITY, NO_NEW_PRIVILEGES = 24, 38
 # CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID and NET_BIND_SERVICE.
 KEPT_CAPABILITIES = (0, 1, 3, 4, 5, 6, 7, 10)
-DEVICES = {"null": (1, 3), "zero": (1, 5), "full": (1, 7), "random": (1, 8), "urandom": (1, 9)}
-DEVICES["tty"] = (5, 0)
+DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 STREAMS = {"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"}
 
 # Process 1 is spared most signals, so a shell takes that place and the command is its child.
@@ -75,8 +73,14 @@ def attach_original() -> list[str]:
     mount("none", ORIGINAL, RECURSIVE | PRIVATE)
     kept = sorted(point for point in points if point.split("/")[1] not in ("proc", "sys", "dev"))
     for point in kept:
-        mount("none", ORIGINAL + point, REMOUNT | BIND | READ_ONLY)
+        make_read_only(ORIGINAL + point)
     return kept
+
+
+def make_read_only(point: str) -> None:
+    """A user namespace, such as rootless Docker's, refuses to drop a mount's restrictions."""
+    kept = os.statvfs(point).f_flag & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)
+    mount("none", point, REMOUNT | BIND | READ_ONLY | kept)
 
 
 def make_copy(job: dict[str, Any]) -> list[Overlay]:
@@ -105,16 +109,17 @@ def mount_overlay(target: str, options: str) -> None:
 
 def make_devices() -> None:
     os.mkdir(folder := f"{SCRATCH}/dev")
-    for name, numbers in DEVICES.items():
-        os.mknod(f"{folder}/{name}", stat.S_IFCHR, os.makedev(*numbers))
-        os.chmod(f"{folder}/{name}", 0o666)
+    for name in DEVICES:  # Borrowed, since a user namespace may not make devices.
+        open(f"{folder}/{name}", "x").close()
+        mount("none", f"{folder}/{name}", BIND, source=f"/dev/{name}")
+        make_read_only(f"{folder}/{name}")
     for name, descriptor in STREAMS.items():
         os.symlink(f"/proc/self/fd{descriptor}", f"{folder}/{name}")
     os.mkdir(f"{folder}/shm")
     os.chmod(f"{folder}/shm", 0o1777)
     os.mkdir(f"{folder}/pts")
     os.symlink("pts/ptmx", f"{folder}/ptmx")
-    mount("none", f"{COPY}/dev", BIND, source=folder)
+    mount("none", f"{COPY}/dev", BIND | RECURSIVE, source=folder)
     mount("devpts", f"{COPY}/dev/pts", NO_SETUID, "newinstance,ptmxmode=0666,max=64")
 
 

@@ -100,18 +100,22 @@ def _grade(
     tasks: Sequence[Task],
     submissions: Sequence[Submission],
 ) -> Iterator[tuple[Submission, PatchVerdict]]:
-    patched = {each.task for each in submissions if each.patch.strip()}
-    machines.require_room([task for task in tasks if task.instance_id in patched])
-    size = 4 * machines.workers.count if machines.placement.remove_images else len(tasks)
-    for start in range(0, len(tasks), size):
-        yield from Grader(machines, settings).grade(tasks[start : start + size], submissions)
-        machines.release_images(tasks[start : start + size])
+    grader = Grader(machines, settings)
+    names = {each.task for each, known in grader.look_up(tasks, submissions).items() if not known}
+    untested = [task for task in tasks if task.instance_id in names]
+    machines.require_room(untested)
+    # A group waits for its slowest tests, which is worth it only while there are images to pull.
+    size = len(tasks) if len(machines.find(untested)) == len(untested) else None
+    for group in machines.walk(tasks, size, lambda task: task.instance_id in names):
+        yield from grader.grade(group, submissions)
 
 
 def _patches_of(source: str, tasks: list[Task]) -> dict[str, str]:
     if source == GOLD:
         if not any(task.patch for task in tasks):
-            raise InputError("The dataset has no gold patches: its rows lack `patch`.")
+            raise InputError(
+                "The dataset has no gold patches: its rows lack `patch` or `solution`."
+            )
         return {task.instance_id: task.patch for task in tasks}
     if Path(source, PLAN_FILE).exists():
         raise InputError(f"{source} is a run. Grade it with: agentttc grade --out {source}")

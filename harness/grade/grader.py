@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from agentttc.harness.containers.images import find_image
 from agentttc.harness.files import write_atomically
 from agentttc.harness.grade.patch import Graded, GradingSettings, grade_patch, verdict_key
 from agentttc.harness.machines.hosts import Machines
@@ -31,18 +30,9 @@ class Grader:
     ) -> Iterator[tuple[Submission, PatchVerdict]]:
         """A verdict for each distinct submission to one of `tasks`, as it comes."""
         by_id = {task.instance_id: task for task in tasks}
-        distinct = [each for each in dict.fromkeys(submissions) if each.task in by_id]
-        yield from (
-            (s, PatchVerdict(status="empty_patch")) for s in distinct if not s.patch.strip()
-        )
-        distinct = [each for each in distinct if each.patch.strip()]
-        image_ids = self._image_ids([by_id[name] for name in {each.task for each in distinct}])
-        waiting = []
-        for each in distinct:
-            if verdict := self._cached(by_id[each.task], each.patch, image_ids.get(each.task, "")):
-                yield each, verdict
-            else:
-                waiting.append(each)
+        known = self.look_up(tasks, submissions)
+        yield from ((each, verdict) for each, verdict in known.items() if verdict)
+        waiting = [each for each, verdict in known.items() if not verdict]
 
         at_once = self._machines.placement.grade_workers
         with Progress("Grading", len(waiting)) as progress:
@@ -60,22 +50,27 @@ class Grader:
                         continue
                     yield each, verdict
 
+    def look_up(
+        self, tasks: Sequence[Task], submissions: Sequence[Submission]
+    ) -> dict[Submission, PatchVerdict | None]:
+        """Each distinct submission to one of `tasks`, and its verdict if that needs no test run."""
+        by_id = {task.instance_id: task for task in tasks}
+        distinct = [each for each in dict.fromkeys(submissions) if each.task in by_id]
+        found = self._machines.find(by_id[name] for name in {each.task for each in distinct})
+
+        def known(task: Task, patch: str) -> PatchVerdict | None:
+            if not patch.strip():
+                return PatchVerdict(status="empty_patch")
+            # The image that it has now or, if that has been removed, had last.
+            image = found.get(task.instance_id) or self._machines.index.images.get(task.image)
+            return self._cached(task, patch, image.id) if image else None
+
+        return {each: known(by_id[each.task], each.patch) for each in distinct}
+
     def _job(self, task: Task, submission: Submission) -> WorkerJob[Submission, Graded]:
         owner, mirror = self._machines.owner, self._machines.placement.mirror
         work = partial(grade_patch, task, submission.patch, self._settings, owner, mirror)
         return WorkerJob(submission, task.instance_id, work)
-
-    def _image_ids(self, tasks: list[Task]) -> dict[str, str]:
-        """The image that each task has now or, if it has been removed, had last."""
-        jobs = (
-            WorkerJob(task, task.instance_id, partial(find_image, task.image)) for task in tasks
-        )
-        ids = {}
-        for task, found in self._machines.workers.run(jobs):
-            image = found or self._machines.index.images.get(task.image)
-            if image and not isinstance(image, Failure):
-                ids[task.instance_id] = image.id
-        return ids
 
     def _logs(self, task: Task, patch: str, image_id: str) -> str:
         return f"verdicts/{verdict_key(task, patch, image_id, self._settings)}"

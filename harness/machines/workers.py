@@ -73,8 +73,8 @@ class Workers:
         if fatal:
             raise fatal
 
-    def on_every_machine(self, work: Callable[[], object]) -> None:
-        work()
+    def on_every_machine(self, work: Callable[[], T]) -> list[T]:
+        return [work()]
 
     def _start(self, job: WorkerJob[Key, T]) -> Future[T]:
         return in_thread(job.work)
@@ -104,13 +104,15 @@ class RayWorkers(Workers):
     def close(self) -> None:
         self._ray.shutdown()
 
-    def on_every_machine(self, work: Callable[[], object]) -> None:
+    def on_every_machine(self, work: Callable[[], T]) -> list[T]:
+        results = []
         for node, call in [(node, self._on(node, work)) for node in self._nodes()]:
             try:
-                call.result()
+                results.append(call.result())
             except self._ray.exceptions.RayError as error:
                 where = node["NodeManagerAddress"]
                 raise SetupError(f"On the Ray node {where}: {self._cause(error)}") from None
+        return results
 
     def _start(self, job: WorkerJob[Key, T]) -> Future[T]:
         # Rendezvous hashing: when a node leaves or joins, the other nodes' tasks stay put.

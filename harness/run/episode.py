@@ -10,8 +10,9 @@ from minisweagent.agents.default import DefaultAgent
 
 from agentttc.config import LOG_FILE, TTCConfig
 from agentttc.errors import CapabilityError, ContextWindowExceededError, EngineError, SetupError
-from agentttc.harness.containers.images import require_healthy_docker
+from agentttc.harness.containers.disk import require_healthy_docker
 from agentttc.harness.machines.workers import Failure
+from agentttc.harness.run.changes import current_patch
 from agentttc.harness.run.servers import describe_server
 from agentttc.harness.run.setup import Setup
 from agentttc.harness.run.testbed import Assignment, open_workspace
@@ -74,6 +75,9 @@ def _play(order: EpisodeRequest) -> FinishedEpisode:
     with open_workspace(setup, task, order.owner, order.mirror) as (environment, notes):
         agent = _TimedAgent(model, environment, **setup.agent)
         episode.failure = _run(agent, order)
+        # Whatever a plain task's agent has left counts, however its episode ended.
+        is_kept = task.kind == "plain" and not episode.failure
+        changes = current_patch(environment, task) if is_kept else None
 
     trajectory = agent.serialize({"instance_id": task.instance_id})
     info, totals = trajectory["info"], model.totals
@@ -87,10 +91,11 @@ def _play(order: EpisodeRequest) -> FinishedEpisode:
         tools=agent.tool_seconds,
     )
     stored = json.dumps(scrub_json(trajectory, known_secrets()), indent=2)
+    patch = info["submission"] if changes is None else changes
     files = {
         LOG_FILE: b"".join(log.lines),
         trajectory_name(task.instance_id): stored.encode(),
-        PATCH_FILE: info["submission"].encode(),  # As it is, or its verdict would be another's.
+        PATCH_FILE: patch.encode(),  # As it is, or its verdict would be another's.
     }
     return FinishedEpisode(episode, files)
 

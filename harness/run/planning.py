@@ -43,6 +43,14 @@ class Experiment:
             raise InputError(
                 f"{self.dataset} has no problem_statement for {list_briefly(blank)}. Add it."
             )
+        plain = [task.kind == "plain" for task in self.tasks]
+        if any(plain) and not all(plain):
+            raise InputError(
+                f"{self.dataset} mixes plain rows with others, which need another prompt. "
+                "Choose one kind with --filter."
+            )
+        if any(plain) and not self.setup.uses_docker:
+            raise ConfigError("Only Docker can keep a plain task's changes. Drop --environment.")
 
 
 def extended_plan(folder: RunFolder, experiment: Experiment) -> tuple[RunPlan, list[Task]]:

@@ -4,6 +4,7 @@ import time
 import uuid
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -17,6 +18,7 @@ from agentttc.harness.grade.patch import GradingSettings
 from agentttc.harness.machines.hosts import Machines, Placement, open_machines
 from agentttc.harness.machines.progress import Progress
 from agentttc.harness.machines.workers import ATTEMPTS, Failure, WorkerJob
+from agentttc.harness.run.dry_runs import warn_if_no_dry_runs
 from agentttc.harness.run.episode import EpisodeRequest, FinishedEpisode, play
 from agentttc.harness.run.planning import Experiment, extended_plan
 from agentttc.harness.run.servers import describe_server, try_arm
@@ -68,17 +70,17 @@ class _Run:
         self._folder.save_plan(plan, known_tasks)
 
         tasks, arms = self._experiment.tasks, list(self._experiment.arms)
-        size = self._schedule.block_size or 4 * self._machines.workers.count
-        groups = [tasks[start : start + size] for start in range(0, len(tasks), size)]
         repeats = range(self._experiment.repeats)
+        groups = self._machines.walk(
+            tasks,
+            self._schedule.block_size,
+            needs_image=lambda task: self._setup.uses_docker and self._is_waiting(task),
+            before_removal=self._grade,
+        )
         try:
-            if self._machines.placement.remove_images:
-                for index, group in enumerate(groups):
-                    self._take_turns([(group, repeat) for repeat in repeats], index * len(repeats))
-                    self._grade(group)
-                    self._machines.release_images(group)
-            else:
-                self._take_turns([(group, repeat) for repeat in repeats for group in groups])
+            with closing(groups):
+                for number, group in enumerate(groups):
+                    self._take_turns(group, number)
         finally:
             for arm, repeat in self._waiting:
                 self._folder.write_predictions(arm, repeat, self._setup.model["model_name"])
@@ -92,28 +94,37 @@ class _Run:
             if episode.task in names and episode.repeat in repeats
         )
 
+    def _is_waiting(self, task: Task) -> bool:
+        return any(task.instance_id in names for names in self._waiting.values())
+
     def _check_first(self) -> None:
-        """Whatever would stop the run should stop it before hours of pulling."""
-        names = set().union(*self._waiting.values())
-        tasks = [task for task in self._experiment.tasks if task.instance_id in names]
+        """Whatever would stop or weaken the run should show before hours of work."""
+        tasks = list(filter(self._is_waiting, self._experiment.tasks))
         if not tasks:
             return  # Grading needs no server.
         configs = [ttc for arm in self._experiment.configs.values() for ttc in arm.values()]
         if self._setup.uses_docker:
-            self._machines.require_room(tasks)
+            self._machines.require_room(tasks, self._schedule.block_size)
         for ttc in {id(ttc): ttc for ttc in configs}.values():
             try_arm(self._setup, ttc)
-        images = self._fetch(tasks[:1] if self._machines.placement.remove_images else tasks)
-        failures = [image.reason for image in images.values() if isinstance(image, Failure)]
-        if len(failures) == len(tasks):
-            raise SetupError(f"No task has a usable image. {failures[0]}")
+        warn_if_no_dry_runs(
+            self._machines, self._setup, self._experiment.arms, self._first_with_image(tasks)
+        )
 
-    def _take_turns(self, rounds: list[tuple[list[Task], int]], first: int = 0) -> None:
+    def _first_with_image(self, tasks: list[Task]) -> Task:
+        failures = []
+        for task in tasks:
+            if not isinstance(image := self._fetch([task]).get(task.instance_id), Failure):
+                return task
+            failures.append(image.reason)
+        raise SetupError(f"No task has a usable image. {failures[0]}")
+
+    def _take_turns(self, tasks: list[Task], group_number: int) -> None:
         arms = list(self._experiment.arms)
         with self._progress:
-            for number, (tasks, repeat) in enumerate(rounds, first):
-                # The lead rotates, so that a drift in the machines favours no arm.
-                lead = number % len(arms)
+            for repeat in range(self._experiment.repeats):
+                # The lead rotates, so that neither drift nor the pulls beside it favour an arm.
+                lead = (group_number + repeat) % len(arms)
                 for arm in arms[lead:] + arms[:lead]:
                     for attempt in range(1, ATTEMPTS + 1):
                         waiting = [t for t in tasks if t.instance_id in self._waiting[arm, repeat]]

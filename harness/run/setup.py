@@ -31,6 +31,22 @@ _OUR_DEFAULTS = {
     "agent": {"cost_limit": 0},
     "environment": {"env": {"BASH_ENV": "/root/.bashrc"}},  # mini sets it for tool calls only.
 }
+# mini's own prompt asks for a git patch of /testbed.
+_PLAIN_PROMPT = """\
+<task>
+{{task}}
+</task>
+
+Do this task by running shell commands. Each starts in {{cwd}}, in a new shell, so `cd` and
+variables do not carry over. Use no command that waits for input.
+
+Your work will be judged by the files that you leave on this machine. Running programs are not kept.
+
+Look around first, and check your work. When it is done, run this command, on its own. You cannot
+go on after it.
+
+echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT
+"""
 # No network; a process namespace, so that a timeout kills children; the image's own /root.
 _APPTAINER_FLAGS = "--contain --cleanenv --pid --net --network=none --no-mount=home,tmp"
 
@@ -73,6 +89,8 @@ def load_setup(
     text: bool,
     environment: str,
     recorded: dict[str, Any] | None = None,
+    *,
+    plain: bool = False,
 ) -> Setup:
     """mini's own SWE-bench configuration, or an earlier run's, and then each of `specs` over it."""
     given = recursive_merge(recorded, *map(_read_spec, specs))
@@ -83,7 +101,8 @@ def load_setup(
         raise ConfigError("--config is shared by all arms; give model.ttc in --arms instead")
     text = text or model_class == "TTCTextModel"
     stock = builtin_config_dir / "benchmarks" / f"swebench{'_backticks' * text}.yaml"
-    defaults = [] if recorded else [get_config_from_spec(stock), _OUR_DEFAULTS]
+    prompt = {"agent": {"instance_template": _PLAIN_PROMPT}} if plain else {}
+    defaults = [] if recorded else [get_config_from_spec(stock), _OUR_DEFAULTS, prompt]
     config = recursive_merge({"run": {}}, *defaults, given)
 
     if unknown := config["agent"].keys() - (AgentConfig.model_fields.keys() - {"output_path"}):

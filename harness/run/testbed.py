@@ -16,19 +16,19 @@ from agentttc.errors import SetupError
 from agentttc.harness.containers.images import LOCAL_PREFIX, ImageError, mirrored
 from agentttc.harness.environment import SandboxEnvironment
 from agentttc.harness.run.setup import Setup
-from agentttc.harness.tasks import Task
+from agentttc.harness.smith import prepare_for_agent
+from agentttc.harness.tasks import Task, TaskKind
 
 _READY = "agentttc: ready"
 _PRUNED = "agentttc: pruned"
 
 # Commits that descend from the task's base may hold its fix.
 _CHECK = """\
-echo {ready}
 testbed=/opt/miniconda3/envs/testbed
 if [ -d $testbed ] && [[ $(command -v python) != $testbed/* ]]; then
   echo "python is not the task's own, in $testbed"; exit 1
 fi
-git rev-parse HEAD >/dev/null || exit 1
+git rev-parse HEAD >"$(git rev-parse --git-dir)/START_HEAD" || exit 1
 base=$(git rev-parse --quiet --verify {base}^{{commit}} || echo HEAD)
 later=$(git for-each-ref --format='%(refname)' --contains "$base" --no-merged HEAD)
 if [ -n "$later" ]; then
@@ -44,7 +44,10 @@ cp "$BASH_ENV" "$BASH_ENV.loud" && printf '. %q >/dev/null 2>&1\\n' "$BASH_ENV.l
 
 @dataclass(frozen=True)
 class Assignment:
-    """The part of a task that may reach an agent's machine: no tests, and no gold patch."""
+    """The part of a task that may reach an agent's machine: no tests, and no gold patch.
+
+    SWE-smith's images hold both, and `preparation` deletes them before the agent starts.
+    """
 
     instance_id: str
     problem_statement: str
@@ -52,10 +55,14 @@ class Assignment:
     repo: str
     version: str
     base_commit: str
+    kind: TaskKind = "swe-bench"
+    workdir: str = ""
+    preparation: str = ""
 
     @classmethod
     def of(cls, task: Task) -> "Assignment":
-        return cls(**task.model_dump(include=set(cls.__annotations__)))
+        preparation = prepare_for_agent(task) if task.kind == "swe-smith" else ""
+        return cls(**task.model_dump(include=set(cls.__annotations__)), preparation=preparation)
 
 
 @contextmanager
@@ -65,6 +72,7 @@ def open_workspace(
     """The environment, and notes for the report on what had to be mended in it."""
     environment = _start(setup, task.image, owner, mirror)
     try:
+        prepare(environment, task)
         if startup := setup.run.get("env_startup_command"):
             command = Template(startup, undefined=StrictUndefined).render(asdict(task))
             if (result := environment.execute({"command": command}))["returncode"] != 0:
@@ -73,6 +81,19 @@ def open_workspace(
     finally:
         if end := getattr(environment, "cleanup", None) or getattr(environment, "stop", None):
             end()
+
+
+def prepare(environment: Any, task: Assignment) -> None:
+    """Make a new container what the task's agent starts in."""
+    if task.kind == "plain":
+        environment.move_to(workdir := task.workdir or environment.container.workdir)
+        if environment.execute({"command": "true"})["returncode"] != 0:
+            raise ImageError(f"{task.image} has no folder {workdir}. Correct the row's workdir.")
+    if task.preparation:
+        result = environment.execute({"command": task.preparation}, timeout=900)
+        if result["returncode"] != 0:
+            cause = result["output"].strip()[-300:]
+            raise ImageError(f"The bug cannot be checked out in {task.image}: {cause}")
 
 
 def warm_up(setup: Setup, task: Assignment, mirror: str) -> None:
@@ -97,12 +118,16 @@ def _start(setup: Setup, image: str, owner: str, mirror: str) -> Any:
 
 def _check(environment: Any, task: Assignment) -> list[str]:
     base = shlex.quote(task.base_commit or "HEAD")
-    script = _CHECK.format(ready=shlex.quote(_READY), pruned=shlex.quote(_PRUNED), base=base)
+    script = f"echo {shlex.quote(_READY)}\n"
+    if task.kind != "plain":
+        script += _CHECK.format(pruned=shlex.quote(_PRUNED), base=base)
     result = environment.execute({"command": script}, timeout=900)
     noise, _, rest = result["output"].partition(_READY)
     if result["returncode"] != 0:
         raise ImageError(f"The shell of {task.image} is unusable: {(rest or noise).strip()[-300:]}")
     notes = ["The image held commits from after the task. They were deleted."] * (_PRUNED in rest)
+    if task.kind == "plain" and (volumes := environment.container.volumes):
+        notes.append(f"Changes in the image's volumes were not kept: {', '.join(volumes)}.")
     if noise.strip():
         environment.execute({"command": _SILENCE})
         if noise := environment.execute({"command": "true"})["output"].strip():

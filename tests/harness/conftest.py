@@ -53,9 +53,9 @@ def altered_image(toy_image):
     """Makes copies of the toy image with a script run in them."""
     names = []
 
-    def alter(script, name=None):
+    def alter(script, name=None, base=toy_image):
         names.append(name or f"localhost/agentttc-test:{uuid.uuid4().hex[:12]}")
-        return derive_image(toy_image, names[-1], script)
+        return derive_image(base, names[-1], script)
 
     yield alter
     for name in names:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import socket
 import subprocess
 import threading
 import urllib.error
@@ -9,13 +10,16 @@ import urllib.request
 import uuid
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
 from agentttc.errors import SetupError
-from agentttc.harness.containers import images
+from agentttc.harness.containers import disk, images
 from agentttc.harness.containers.container import connect, tar_of
-from agentttc.harness.containers.images import find_image, remove_image
+from agentttc.harness.containers.images import ensure_image, find_image, remove_image
+from agentttc.harness.machines.hosts import Placement, open_machines
+from agentttc.harness.tasks import Task
 from rig.harness import (
     FIX,
     SUBMIT,
@@ -77,14 +81,16 @@ def publish(registry):
 
 @pytest.fixture
 def stingy_mirror(registry):
-    """The registry, behind a front that answers 429 while `refusals` lasts."""
+    """The registry, behind a front that answers 429 while `refusals` lasts, and for `limited`."""
 
     class Front(BaseHTTPRequestHandler):
         refusals = 0
+        limited = ""
 
         def do_GET(self):
-            if "/manifests/" in self.path and Front.refusals:
-                Front.refusals -= self.command == "GET"
+            is_limited = Front.limited and Front.limited in self.path
+            if "/manifests/" in self.path and (Front.refusals or is_limited):
+                Front.refusals -= self.command == "GET" and not is_limited
                 error = {"code": "TOOMANYREQUESTS", "message": "You have reached your pull limit."}
                 status, headers, body = 429, {}, json.dumps({"errors": [error]}).encode()
             else:
@@ -145,6 +151,75 @@ def test_a_run_removes_only_the_images_that_it_pulled(
     assert find_image(toy_image) and not find_image(name)
     assert invoke_json("grade", "--out", tmp_path / "out", "--mirror", registry)["resolved"] == 2
     assert not find_image(name), "cached verdicts need no image"
+
+
+def test_a_run_starts_at_once_and_pulls_ahead_through_a_rate_limit(
+    publish, stingy_mirror, altered_image, toy_image, scripted, tmp_path, caplog, monkeypatch
+):
+    monkeypatch.setattr(images, "has_space", lambda _: True)
+    name = f"tasks.invalid/{(path := publish(altered_image('touch /later')))}"
+    stingy_mirror.limited = path.partition(":")[0]
+    dataset = write_lines(tmp_path / "d.jsonl", [toy_row(1, toy_image), toy_row(2, name)])
+
+    def answer(body):
+        if "cache_salt" in body and stingy_mirror.limited:  # The first episode is under way.
+            wait_until(lambda: "toomanyrequests" in caplog.text)
+            stingy_mirror.limited = ""
+            wait_until(lambda: find_image(name))
+        return types(f"{FIX}; {SUBMIT}")(body)
+
+    scripted.answer = answer
+    more = ["--mirror", stingy_mirror.address, "--block-size", 1, "--no-grade"]
+    try:
+        assert "2 of 2 are not graded" in invoke(*run_arguments(scripted, dataset, tmp_path, *more))
+        assert find_image(name), "the disk had room for it"
+    finally:
+        remove_image(name, stingy_mirror.address)
+
+
+def test_a_short_disk_costs_only_finished_images_that_we_pulled(
+    publish, registry, tmp_path, monkeypatch
+):
+    ours, theirs, shared = (f"tasks.invalid/{publish()}" for _ in range(3))
+    ensure_image(theirs, registry)
+    tasks = [Task(**toy_row(*each)) for each in enumerate([ours, theirs, shared, shared])]
+    monkeypatch.setattr(images, "has_space", lambda _: False)
+
+    def here():
+        return {name for name in (ours, theirs, shared) if find_image(name)}
+
+    at_removal = []
+    with open_machines(tmp_path, Placement(mirror=registry)) as machines:
+        groups = machines.walk(tasks, 1, before_removal=lambda _: at_removal.append(here()))
+        assert [here() for _ in groups] == [{ours, theirs}, {theirs}, *[{theirs, shared}] * 2]
+        assert at_removal == [{ours, theirs}]
+        ensure_image(ours, registry)  # This time it is the user who pulls it.
+        machines.release_images(tasks)
+    assert here() == {ours, theirs}
+
+
+@pytest.mark.parametrize(
+    ("socket_path", "is_measured"),
+    [("/run/containerd/containerd.sock", True), ("/run/docker/containerd/containerd.sock", False)],
+)
+def test_containerd_s_disk_counts_where_it_holds_the_images(
+    tmp_path, monkeypatch, socket_path, is_measured
+):
+    (store := tmp_path / "containerd").mkdir()
+    (settings := tmp_path / "config.toml").write_text(f'root = "{store}"')
+    daemon = {
+        "Name": socket.gethostname(),
+        "DockerRootDir": str(tmp_path),
+        "DriverStatus": [["driver-type", "io.containerd.snapshotter.v1"]],
+        "Containerd": {"Address": socket_path},
+    }
+    roomy = shutil.disk_usage(tmp_path)._replace(free=10**12)
+    monkeypatch.setattr(disk, "_CONTAINERD_SETTINGS", settings)
+    monkeypatch.setattr(disk, "require_docker", lambda: daemon)
+    monkeypatch.setattr(
+        shutil, "disk_usage", lambda path: roomy._replace(free=0) if Path(path) == store else roomy
+    )
+    assert disk.has_space(1) != is_measured
 
 
 def test_a_pull_that_brings_nothing_is_an_error(builder, monkeypatch):

@@ -13,6 +13,7 @@ import pytest
 
 from agentttc.errors import ConfigError, EngineError, SetupError
 from agentttc.harness.containers.container import LABEL, connect, owner_of
+from agentttc.harness.environment import STARTUP_COMMAND
 from agentttc.harness.store.folder import RunFolder
 from agentttc.log.reader import read_log
 from rig.harness import (
@@ -261,7 +262,7 @@ def test_stock_mini_runs_our_classes_and_its_folder_is_an_arm(scripted, toys, tm
         "model.ttc.preset": "best",
         "model.ttc.log": tmp_path / "log.jsonl",
         "environment.environment_class": "agentttc.harness.environment.SandboxEnvironment",
-        "run.env_startup_command": "use-image {{ image }}",
+        "run.env_startup_command": STARTUP_COMMAND,
     }
     stock = tmp_path / "stock"
     command = [Path(sys.executable).with_name("mini-extra"), "swebench", "-o", stock, "-m", MODEL]

@@ -1,16 +1,19 @@
+import os
 import threading
 import uuid
 
 import pytest
 from minisweagent.exceptions import Submitted
+from minisweagent.run.benchmarks import swebench as mini
 
+from agentttc.harness import environment as environments
 from agentttc.harness.containers.container import ContainerError, connect
 from agentttc.harness.containers.images import ImageError
-from agentttc.harness.environment import SandboxEnvironment
+from agentttc.harness.environment import STARTUP_COMMAND, SandboxEnvironment
 from agentttc.harness.run.setup import load_setup
 from agentttc.harness.run.testbed import Assignment, open_workspace
 from agentttc.harness.tasks import Task
-from rig.harness import FIX, SUBMIT, containers_of, toy_row
+from rig.harness import FIX, ROOT, SUBMIT, containers_of, toy_row
 
 
 @pytest.fixture
@@ -45,6 +48,27 @@ def test_the_container_is_labelled_limited_and_offline(shell):
     assert (host["NetworkMode"], host["PidsLimit"], host["CpuQuota"]) == ("none", 4096, 400_000)
     assert run(shell, "python -c 'b\"x\" * 2**29'")["returncode"] == 137
     assert run(shell, "echo alive")["output"] == "alive\n"
+
+
+@pytest.mark.parametrize("cpus", [0.5, 1000])
+def test_threads_are_capped_at_the_quota_or_the_machine(toy_image, cpus):
+    shell = SandboxEnvironment(image=toy_image, cpus=cpus)
+    counts = run(shell, "nproc; echo $OPENBLAS_NUM_THREADS")["output"].split()
+    shell.cleanup()
+    assert counts == [str(1 if cpus < 1 else os.cpu_count())] * 2
+
+
+@pytest.mark.parametrize("more", [{}, {"image_name": None}, {"docker_image": "a/b__c-1:2"}])
+def test_the_recipe_for_mini_names_the_image_that_mini_would(monkeypatch, more):
+    row, asked = {"instance_id": "PyCQA__flake8-12"} | more, []
+    monkeypatch.setattr(environments, "ensure_image", asked.append)
+    monkeypatch.setattr(SandboxEnvironment, "_start_container", lambda _: None)
+    ours = {"environment_class": "agentttc.harness.environment.SandboxEnvironment"}
+    run_section = {"env_startup_command": STARTUP_COMMAND}
+    mini.get_sb_environment({"environment": ours, "run": run_section}, row)
+    assert asked == [mini.get_swebench_docker_image_name(row)]
+    for page in ("harness", "evidence"):
+        assert STARTUP_COMMAND in (ROOT / f"docs/reference/{page}.md").read_text()
 
 
 def test_a_timeout_kills_the_command_with_its_children_and_nothing_else(shell):

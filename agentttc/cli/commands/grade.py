@@ -27,6 +27,7 @@ def command(
     ray: options.Ray = "",
     mirror: options.Mirror = "",
     remove_images: options.RemoveImages = False,
+    keep_images: options.KeepImages = False,
     grade_timeout: options.GradeTimeout = 1800,
     grade_memory: options.GradeMemory = 8,
     grade_network: options.GradeNetwork = False,
@@ -42,7 +43,9 @@ def command(
     settings = GradingSettings(
         timeout=grade_timeout, limits=ContainerLimits(memory_gb=grade_memory), network=grade_network
     )
-    placement = Placement(workers, ray=ray, mirror=mirror, remove_images=remove_images)
+    placement = Placement(
+        workers, ray=ray, mirror=mirror, remove_images=remove_images, keep_images=keep_images
+    )
     selection = Selection(options.comma_separated(ids), pattern, positions)
     if predictions:
         arms = grade_predictions(predictions, dataset, split, selection, out, settings, placement)

@@ -29,7 +29,9 @@ def command(
 
     selection = Selection(options.comma_separated(ids), pattern, positions)
     tasks = selection.apply(load_tasks(dataset, split))
-    with open_machines(out, Placement(workers, ray=ray, mirror=mirror)) as machines:
+    with open_machines(
+        out, Placement(workers, ray=ray, mirror=mirror, keep_images=True)
+    ) as machines:
         machines.require_room(tasks)
         images = machines.pull(tasks)
     if failed := sorted(task for task, image in images.items() if isinstance(image, Failure)):

@@ -44,6 +44,7 @@ def command(
     ray: options.Ray = "",
     mirror: options.Mirror = "",
     remove_images: options.RemoveImages = False,
+    keep_images: options.KeepImages = False,
     grade: Annotated[
         bool, Option(help="Or leave that to `agentttc grade`.", rich_help_panel="Grading")
     ] = True,
@@ -57,7 +58,7 @@ def command(
     grade_memory: options.GradeMemory = 8,
     grade_network: options.GradeNetwork = False,
 ) -> None:
-    """Run mini-swe-agent on SWE-bench with and without selection, grade it, and report."""
+    """Run mini-swe-agent on a dataset with and without selection, grade it, and report."""
     from agentttc.harness.containers.container import ContainerLimits
     from agentttc.harness.grade.patch import GradingSettings
     from agentttc.harness.machines.hosts import Placement
@@ -71,16 +72,19 @@ def command(
         raise typer.BadParameter("--remove-images would remove what grading needs; drop --no-grade")
     urls = options.comma_separated(*base_url or [])
     selection = Selection(options.comma_separated(ids), pattern, positions)
+    tasks = selection.apply(load_tasks(dataset, split))
     experiment = Experiment(
         dataset=dataset,
-        setup=load_setup(model, urls, config or [], text, environment),
+        setup=load_setup(
+            model, urls, config or [], text, environment, plain=tasks[0].kind == "plain"
+        ),
         arms=load_arms(options.comma_separated(arms)),
-        tasks=selection.apply(load_tasks(dataset, split)),
+        tasks=tasks,
         repeats=repeats,
     )
     # A server can feed far more agents than this machine can run test suites.
     grade_workers = grade_workers or (workers if ray else min(workers, os.cpu_count() or 1))
-    placement = Placement(workers, grade_workers, ray, mirror, remove_images)
+    placement = Placement(workers, grade_workers, ray, mirror, remove_images, keep_images)
     grading = GradingSettings(
         timeout=grade_timeout, limits=ContainerLimits(memory_gb=grade_memory), network=grade_network
     )
