@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Annotated, Literal
 
+from docker.errors import NotFound
 from pydantic import BaseModel, Field, ValidationError
 
 from agentttc.harness.containers.container import Container, connect, docker_errors
@@ -111,8 +112,13 @@ def _folders_among(container: Container, paths: list[str]) -> Iterator[_Entry]:
 def _read(container: Container, paths: list[str]) -> Iterator[_Entry]:
     room = MAX_BYTES
     for path in paths:
+        try:
+            chunks, _ = connect().api.get_archive(container.id, path)
+        except NotFound:  # A program that the agent left running has deleted it.
+            connect().api.inspect_container(container.id)  # Unless the container itself is gone.
+            continue
         buffer = io.BytesIO()
-        for chunk in connect().api.get_archive(container.id, path)[0]:
+        for chunk in chunks:
             # Read to the end regardless, since Docker locks the container until then.
             if (room := room - len(chunk)) >= 0:
                 buffer.write(chunk)
