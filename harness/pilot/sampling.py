@@ -12,7 +12,7 @@ from agentttc.actions import History, Message
 from agentttc.adapters.mini import TTCModel
 from agentttc.config import TTCConfig
 from agentttc.errors import ContextWindowExceededError, EngineError
-from agentttc.harness.containers.images import require_healthy_docker
+from agentttc.harness.containers.disk import require_healthy_docker
 from agentttc.harness.environment import SandboxEnvironment
 from agentttc.harness.pilot.history import is_edit, replay
 from agentttc.harness.pilot.records import PilotStep, TriedEffect
