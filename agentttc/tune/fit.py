@@ -100,5 +100,5 @@ def _moves_from(default: float) -> list[tuple[float, int]]:
 
 
 def _merit(gains: Floats) -> float:
-    """The tasks won, less what chance alone would win or lose."""
-    return float(gains.sum() - np.linalg.norm(gains))
+    """The tasks won, less two standard errors: the best of many moves always wins a few."""
+    return float(gains.sum() - 2 * np.linalg.norm(gains))
