@@ -1,6 +1,5 @@
 """Self-Certainty: prefer the reply whose distributions are furthest from uniform."""
 
-from collections.abc import Iterator
 from typing import Literal
 
 from pydantic import NonNegativeFloat
@@ -8,7 +7,6 @@ from pydantic import NonNegativeFloat
 from agentttc.engines.base import Readout
 from agentttc.pool import Candidate, Pool
 from agentttc.probes.signals import LOGIT_SIGNALS, SELF_CERTAINTY
-from agentttc.strategies.base import Plan
 from agentttc.strategies.scored import Scored
 from agentttc.strategies.vote import answer_of, tally
 
@@ -32,12 +30,9 @@ class SelfCertainty(Scored):
         candidate.score = float(certainty.mean()) if len(certainty) else None
         return True
 
-    def search(self, pool: Pool) -> Iterator[Plan]:
-        # A vote needs every action.
-        voting = self.borda is not None
-        return Scored.search(
-            self.model_copy(update={"think_first": False}) if voting else self, pool
-        )
+    @property
+    def decodes_whole(self) -> bool:
+        return super().decodes_whole or self.borda is not None
 
     def rank(self, pool: Pool) -> list[Candidate]:
         ranked = super().rank(pool)

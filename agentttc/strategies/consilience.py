@@ -24,7 +24,7 @@ class Consilience(ByConfidence):
 
     @property
     def can_search_in_waves(self) -> bool:
-        return self.think_first and not self.prune  # Cuts decide their own spending.
+        return super().can_search_in_waves and not self.prune  # Cuts decide their own spending.
 
     def is_informative(self, pool: Pool) -> bool:
         segment = pool.segment(pool.draft)

@@ -1,13 +1,13 @@
 """Offline DeepConf: judge a trace by its weakest stretches, or by its tail."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
 from agentttc.pool import Candidate, Pool
-from agentttc.strategies.base import Plan, TopK
+from agentttc.strategies.base import TopK
 from agentttc.strategies.scored import ByConfidence, Curve
 from agentttc.strategies.vote import by_weighted_vote
 
@@ -51,10 +51,9 @@ class DeepConf(ByConfidence):
         # The draft's length sets the window for all.
         return pool.segment(pool.draft) is not None and super().score(pool, candidate)
 
-    def search(self, pool: Pool) -> Iterator[Plan]:
-        # A vote needs every action.
-        strategy = self.model_copy(update={"think_first": False}) if self.vote_among else self
-        return ByConfidence.search(strategy, pool)
+    @property
+    def decodes_whole(self) -> bool:
+        return super().decodes_whole or self.vote_among is not None
 
     def rank(self, pool: Pool) -> list[Candidate]:
         ranked = super().rank(pool)

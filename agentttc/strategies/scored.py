@@ -29,8 +29,13 @@ class Scored(Strategy):
         """Set the candidate's score if it is final, and say whether it is."""
 
     @property
+    def decodes_whole(self) -> bool:
+        """Whether every action is wanted, as it is for a vote."""
+        return not self.think_first
+
+    @property
     def can_search_in_waves(self) -> bool:
-        return self.think_first
+        return not self.decodes_whole
 
     def cutter(self, pool: Pool) -> Cutter:
         """Says which candidates to drop before they have a score. That may change the winner."""
@@ -43,7 +48,7 @@ class Scored(Strategy):
             scored.update(c for c in pool.candidates if c not in scored and self.score(pool, c))
             # Where evidence will compare every action, to halt before them would save nothing.
             all_compared = pool.finalists >= len(pool.candidates) and cut is _cut_nothing
-            if all_compared or not self.think_first:
+            if all_compared or self.decodes_whole:
                 yield Plan(finish_all(pool), follows_tokens=False)
                 continue
             alive = [c for c in pool.candidates if c.alive]

@@ -59,7 +59,14 @@ def test_to_break_nothing_or_to_agree_on_a_comment_settles_nothing():
     assert (len(pool.candidates), pool.stopped) == (32, None)
 
 
-@pytest.mark.parametrize("settings", [{"preset": "best"}, {"strategy": "deepconf-online"}])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"preset": "best"},
+        {"strategy": "deepconf-online"},
+        {"strategy": {"name": "deepconf", "vote_among": 0.5}},
+    ],
+)
 def test_best_and_strategies_that_spend_by_themselves_have_no_waves(settings):
     pool = step(pool_with(at0=writes(FIXED)), FAILED_CHECK, **settings).pool
     assert (len(pool.candidates), pool.stopped) == (32, None)
