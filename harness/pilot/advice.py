@@ -72,7 +72,9 @@ class RunForecast:
         """One of so many will lead by luck, so the default stays unless it is clearly beaten."""
         comparison = self._comparison
         compared = [name for name in selectors() if name not in comparison.left_out]
-        better = [name for name in compared if comparison.lead(name, _DEFAULT).low > 0]
+        better = [
+            name for name in compared if comparison.lead(name, _DEFAULT, len(compared)).low > 0
+        ]
         return max(better, key=lambda name: comparison.correct(name).mean(), default=_DEFAULT)
 
     def _added_tokens(self, selector: str) -> float:

@@ -18,7 +18,7 @@ from agentttc.strategies import STRATEGIES
 from agentttc.strategies.trained import Trained
 
 DRAFT, PERFECT, WITH_JUDGE = "draft", "perfect", "default+judge"
-_NEEDS_TRAINING = "it needs a trained head or scorer; `agentttc rescore` can try one on these pools"
+_NEEDS_TRAINING = "a trained head or scorer is needed; `agentttc rescore` can try one"
 
 
 class PoolPick(NamedTuple):
@@ -61,8 +61,8 @@ class PoolComparison:
     def correct(self, selector: str) -> Floats:
         return np.array([pick.correct for pick in self.picks[selector][self.n]])
 
-    def lead(self, selector: str, over: str) -> Estimate:
-        return paired_difference(self.correct(selector) - self.correct(over))
+    def lead(self, selector: str, over: str, comparisons: int = 1) -> Estimate:
+        return paired_difference(self.correct(selector) - self.correct(over), comparisons)
 
     def summary(self, selector: str) -> SelectorSummary:
         curve = [

@@ -3,6 +3,7 @@
 import json
 import random
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import cycle
@@ -23,6 +24,7 @@ from agentttc.harness.pilot.history import edits_in
 from agentttc.harness.pilot.records import PLAN_FILE, PilotFolder, PilotPlan, PilotStep
 from agentttc.harness.pilot.sampling import SampledStep, StepOrder, sample_step
 from agentttc.harness.pilot.snapshot import remove_snapshots
+from agentttc.harness.run.dry_runs import warn_if_no_dry_runs
 from agentttc.harness.run.servers import try_arm
 from agentttc.harness.run.setup import Setup
 from agentttc.harness.run.testbed import Assignment
@@ -82,14 +84,15 @@ class _PilotRun:
         if unsampled := [task for task in self._pilot.tasks if task.instance_id not in self._steps]:
             self._machines.require_room(unsampled)
             self._check_servers()
+            self._machines.pull(unsampled[:1])
+            selectors = {"every selector": self._ttc}
+            warn_if_no_dry_runs(self._machines, self._pilot.setup, selectors, unsampled[0])
         plan.save(self._folder.path / PLAN_FILE)
         try:
-            tasks, size = self._unfinished(), 4 * self._machines.workers.count
-            for group in (tasks[start : start + size] for start in range(0, len(tasks), size)):
-                self._machines.pull(group)
-                self._sample([task for task in group if task.instance_id not in self._steps])
-                self._label(group)
-                self._machines.release_images(group)
+            with closing(self._machines.walk(self._unfinished())) as groups:
+                for group in groups:
+                    self._sample([task for task in group if task.instance_id not in self._steps])
+                    self._label(group)
         finally:
             self._folder.write_pools(self._steps[task] for task in sorted(self._steps))
         return len(self._unfinished())

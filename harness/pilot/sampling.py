@@ -78,7 +78,7 @@ class _Sampling:
                 step.skipped = f"its history does not replay: {difference}"
             elif edits := self._sample(environment):
                 pool = self._pool_of(edits)
-                with closing(Snapshot(environment)) as snapshot:
+                with closing(Snapshot(environment, self._order.task)) as snapshot:
                     step.effects = [self._tried(equals, snapshot) for equals in _by_effect(edits)]
             else:
                 step.skipped = f"none of {_DRAFTS} new drafts was an edit"
@@ -134,10 +134,12 @@ class _Sampling:
             with snapshot.restored() as environment:
                 agent = ResumedAgent(order.messages, reply, model, environment, order.setup.agent)
                 if order.rollouts:
-                    patches.append(agent.submission(order.task.problem_statement))
+                    patch = agent.submission(order.task.problem_statement)
                 else:
                     agent.act()
-                    patches.append(current_patch(environment, order.task))
+                if not order.rollouts or order.task.kind == "plain":
+                    patch = current_patch(environment, order.task)
+                patches.append(patch)
         return TriedEffect(candidates=[each.index for each in equals], patches=patches)
 
     def _new_model(self, ttc: TTCConfig) -> TTCModel:

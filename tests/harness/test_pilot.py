@@ -22,6 +22,7 @@ from rig.harness import (
     run_arguments,
     toy_row,
     turn_of,
+    types,
     write_lines,
 )
 from rig.scripted import MODEL, Reply, Scripted
@@ -143,6 +144,17 @@ def test_rollouts_let_the_plain_agent_finish_a_stock_episode(baseline, scripted,
     assert pool.labels == [1, 0]
     assert report["cost"]["decoded_tokens"] > pool.tokens.decoded
     assert sum(turn_of(body) > 0 for body in scripted.bodies()) == 2 * 2 * 2
+
+
+def test_a_plain_tasks_label_counts_the_earlier_edits(toy_image, scripted, tmp_path):
+    row = {"id": "add", "image": toy_image, "workdir": "/testbed", "instruction": "(toy 0)"}
+    row["verify"] = f"test -e NOTES && python3 -c 'import calc; {HIDDEN_TEST}'"
+    dataset = write_lines(tmp_path / "plain.jsonl", [row])
+    scripted.answer = types("touch NOTES", RENAME, WRONG, SUBMIT)
+    invoke(*run_arguments(scripted, dataset, tmp_path / "run", "--no-grade"))
+    scripted.answer = samples(WRONG, RIGHT)
+    invoke(*pilot(tmp_path / "run", scripted, tmp_path / "out", "--n", 2))
+    assert [pool.labels for pool in read_pools(tmp_path / "out")] == [[0, 1]]
 
 
 def test_what_is_no_baseline_is_refused(baseline, scripted, tmp_path):

@@ -43,6 +43,7 @@ def command(
     ray: options.Ray = "",
     mirror: options.Mirror = "",
     remove_images: options.RemoveImages = False,
+    keep_images: options.KeepImages = False,
     grade_timeout: options.GradeTimeout = 1800,
     grade_memory: options.GradeMemory = 8,
     grade_network: options.GradeNetwork = False,
@@ -76,10 +77,10 @@ def command(
         ),
     )
     graders = workers if ray else min(workers, os.cpu_count() or 1)
-    placement = Placement(workers, graders, ray, mirror, remove_images)
+    placement = Placement(workers, graders, ray, mirror, remove_images, keep_images)
 
     failed = run_pilot(pilot, out, placement)
-    gpus = baseline.gpus or len(urls) if gpus is None else gpus
+    gpus = (baseline.gpus or len(urls)) if gpus is None else gpus
     report = build_pilot_report(pilot, out, full_tasks, gpus)
     if as_json:
         print(json.dumps(asdict(report)))
