@@ -75,7 +75,7 @@ class RunForecast:
         better = [
             name for name in compared if comparison.lead(name, _DEFAULT, len(compared)).low > 0
         ]
-        return max(better, key=lambda name: comparison.correct(name).mean(), default=_DEFAULT)
+        return max(better, key=lambda name: leads[name].value, default=_DEFAULT)
 
     def _added_tokens(self, selector: str) -> float:
         own, draft = (self._comparison.summary(name).tokens for name in (selector, DRAFT))

@@ -59,7 +59,7 @@ class RunFolder:
         return self.folder_of(arm, episode) / LOG_FILE
 
     def trajectory(self, arm: str, episode: EpisodeRecord) -> Path:
-        return self._folder_of(arm, episode) / trajectory_name(episode.task)
+        return self.folder_of(arm, episode) / trajectory_name(episode.task)
 
     def write_predictions(self, arm: str, repeat: int, model: str) -> None:
         """Complete an arm's repeat as `mini-extra swebench` would have left it."""
