@@ -72,9 +72,8 @@ class RunForecast:
         """One of so many will lead by luck, so the default stays unless it is clearly beaten."""
         comparison = self._comparison
         compared = [name for name in selectors() if name not in comparison.left_out]
-        better = [
-            name for name in compared if comparison.lead(name, _DEFAULT, len(compared)).low > 0
-        ]
+        leads = {name: comparison.lead(name, _DEFAULT, len(compared)) for name in compared}
+        better = [name for name, lead in leads.items() if lead.low > 0]
         return max(better, key=lambda name: leads[name].value, default=_DEFAULT)
 
     def _added_tokens(self, selector: str) -> float:
