@@ -78,15 +78,15 @@ class Findings(BaseModel):
         return self.effect.objection if self.effect else ""
 
     def summary(self) -> list[str]:
-        """A few words on each finding but an objection."""
-        said = [f"{term} {value:+.2f}" for term, value in self.terms.items() if value]
+        """A few words on each finding but an objection, for logs that have no terms."""
+        said = []
         if self.checks:
             said.append(f"passes {sum(self.checks)} of {len(self.checks)} checks")
         if self.votes:
             said.append(f"{self.votes} vote{'s' * (self.votes > 1)}")
         if self.effect and self.effect.doubt:
             said.append(self.effect.doubt)
-        return said + [f"lost on {self.lost_on}"] * bool(self.lost_on)
+        return said
 
 
 class EvidenceReport(BaseModel):

@@ -19,7 +19,7 @@ from agentttc.adapters.demo import task
 from agentttc.engines.base import CONFIDENCE
 from agentttc.log.records import CandidateRecord, PoolRecord, StepRecord
 from agentttc.pool import Pool
-from agentttc.view.pools import ranked
+from agentttc.view.standings import ranked
 
 _BARS = "▁▂▃▄▅▆▇█"
 _CURVE_WIDTH = 16

@@ -28,7 +28,10 @@ class StoredPrompt(NamedTuple):
 
 class StoredPrompts:
     def __init__(self) -> None:
-        self._by_episode: OrderedDict[str, StoredPrompt] = OrderedDict()
+        self._by_episode: OrderedDict[str, StoredPrompt | None] = OrderedDict()
+
+    def __contains__(self, episode: str) -> bool:
+        return episode in self._by_episode
 
     def shorten(
         self, record: StepRecord, request: ChatRequest
@@ -55,8 +58,8 @@ class StoredPrompts:
             prompt.messages = [m for at, m in enumerate(messages[kept:], kept) if at not in shared]
         return prompt, stored
 
-    def add(self, episode: str, stored: StoredPrompt) -> None:
-        self._by_episode[episode] = stored
+    def add(self, episode: str, stored: StoredPrompt | None) -> None:
+        self._by_episode[episode] = stored or self._by_episode.get(episode)
         self._by_episode.move_to_end(episode)
         if len(self._by_episode) > _REMEMBERED_EPISODES:
             self._by_episode.popitem(last=False)

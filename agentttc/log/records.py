@@ -130,6 +130,10 @@ class StepRecord(BaseModel):
     engine: str
     outcome: Outcome
     error: str | None = None
+    # The first words of the task, on the first record that a writer stores of an episode.
+    title: str | None = None
+    # What the agent was given to do, as text. Empty if the reply had no action.
+    action: str | None = None
     trigger: TriggerRecord | None = None
     tokens: TokenCounts
     seconds: StepSeconds

@@ -17,6 +17,7 @@ from agentttc.log.prompts import StoredPrompts
 from agentttc.log.records import VERSION_WITH_REUSE, StepRecord
 from agentttc.log.redaction import line_without
 from agentttc.log.sources import earlier_part
+from agentttc.log.titles import title_of
 from agentttc.secrets import known_secrets
 
 # Nobody asked for the default log, so it must not fill a disk. One earlier part is kept.
@@ -105,11 +106,12 @@ def _store(
     prompts: StoredPrompts,
     write: Callable[[bytes], None],
 ) -> None:
-    stored = None
+    stored, secrets = None, known_secrets(secrets)
+    if record.episode not in prompts:
+        record.title = title_of(request["messages"], secrets)
     if record.pool or record.outcome == "draft":
         record.prompt, stored = prompts.shorten(record, request)
         if record.prompt.reused:
             record.version = VERSION_WITH_REUSE
-    write(line_without(known_secrets(secrets), record, request) + b"\n")
-    if stored:
-        prompts.add(record.episode, stored)
+    write(line_without(secrets, record, request) + b"\n")
+    prompts.add(record.episode, stored)

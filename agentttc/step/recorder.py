@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from agentttc.actions import Action
 from agentttc.config import TTCConfig
 from agentttc.engines.base import ChatRequest, Draft
 from agentttc.errors import describe
@@ -47,6 +48,7 @@ class Recorder:
     def __init__(
         self, episode: str, model: str, engine: str, request: ChatRequest, config: TTCConfig
     ) -> None:
+        self.actions: list[Action] = []  # The draft's.
         self.parsed = False
         self.verdict: Verdict | None = None
         self.error: BaseException | None = None
@@ -93,6 +95,8 @@ class Recorder:
         )
         try:
             record.pool = self._pool(fanout) if fanout else None
+            given = fanout.winner.actions if fanout and fanout.winner else self.actions
+            record.action = "" if self.error else "\n\n".join(map(str, given))
         except Exception as error:  # Another package's strategy may have left anything in it.
             logger.warning("the pool could not be recorded: %s", describe(error))
         return record

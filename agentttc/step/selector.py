@@ -104,11 +104,11 @@ class Selector:
             recorder.drafted(draft)
             with recorder.keeping_the_draft():
                 reading = read_draft(draft, history, self._trigger, config)
-                actions, recorder.parsed, recorder.verdict = reading
+                recorder.actions, recorder.parsed, recorder.verdict = reading
                 if recorder.verdict.critical and config.n > 1:
                     if preview and config.stream:  # Its last words need not wait for the search.
                         preview.watch(draft)
-                    await fanout.finish(draft, actions, recorder.draft_seconds)
+                    await fanout.finish(draft, reading.actions, recorder.draft_seconds)
         except BaseException as error:
             recorder.error = error
             raise

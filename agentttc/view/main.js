@@ -1,143 +1,99 @@
-// The run, an episode or a step, as the address says: #/, #/3 or #/3/12.
+// Shows what the address names: #/, #/episode/KEY, #/compare/KEY/KEY or #/step/RECORD/CANDIDATE.
+// No address holds a position, so none comes to mean something else as a run grows.
 
-const OUTCOMES = {
-  routine: "routine",
-  unparsable: "no action",
-  draft: "an edit, with no fan-out",
-  fallback: "the search failed, so the draft stood",
-  error: "error",
-  cancelled: "cancelled",
-};
+const ROW_CONTROLS = "tbody a, tbody button, .turn a";
 
 let run;
+// For each episode, its steps' addresses. They are unpacked when a step is first opened.
+let addresses;
 // Where the keys u, n and p lead from here.
 let exits = {};
 
-// Other steps can have a pool too: siblings that started early, for a draft that was then no edit.
-const isFanout = (step) => ["selected", "fallback"].includes(step.outcome);
+const episodeAt = (key) => run.episodes.find((episode) => episode.key === key);
 
-function outcomeOf(step) {
-  if (step.outcome !== "selected") return OUTCOMES[step.outcome] ?? step.outcome;
-  return `${step.winner ? `candidate ${step.winner}` : "the draft"} won among ${step.n}`;
-}
+// Each gives nothing if what it names is not in the page.
+const ROUTES = new Map(Object.entries({
+  "": () => ({ body: runPage }),
 
-function totalsCard(totals, more = {}) {
-  const lacking = Object.entries(totals.evidence).filter(([, { unavailable }]) => unavailable);
-  const warning = ([kind, { asked, unavailable, why }]) => html("p", { class: "bad" },
-    `The evidence ${kind} was unavailable in ${count(unavailable)} of the ${count(asked)} fan-outs that asked for it. First reason: ${why}`);
-  return card("", figures({
-    ...more,
-    steps: count(totals.steps),
-    "fan-outs": count(totals.fan_outs),
-    "drafts replaced": count(totals.drafts_replaced),
-    "cut short": count(totals.cut_short),
-    "searches failed": count(totals.fallen_back),
-    "no action": count(totals.unparsable_drafts),
-    "tokens decoded": count(totals.decoded_tokens),
-    "model time": duration(totals.seconds),
-    "added by fan-outs": duration(totals.fanout_seconds),
-  }), lacking.map(warning));
-}
+  async episode(key) {
+    const episode = episodeAt(key);
+    if (!episode) return null;
+    const story = await storyOf(episode);
+    const first = story.steps.find(isFanout);
+    return {
+      trail: [episodeLink(episode)],
+      exits: { u: "#/", n: first && address("step", first.address) },
+      body: () => episodePage(episode, story),
+    };
+  },
 
-function runPage() {
-  const graded = run.episodes.some((episode) => episode.verdict);
-  const headings = ["episode", graded ? "verdict" : "model", "started", "#steps", "#fan-outs", "#replaced", "#decoded", "#time"];
-  const clock = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
-  const cells = ({ number, name, model, verdict, started, totals }) => [
-    link(`#/${number}`, name), graded ? verdict : model, clock.format(started * 1000),
-    ...[totals.steps, totals.fan_outs, totals.drafts_replaced, totals.decoded_tokens].map(count), duration(totals.seconds),
-  ];
-  const list = html("div", {}, longTable(headings, run.episodes, cells));
-  const oninput = ({ target }) => {
-    const wanted = target.value.trim().toLowerCase();
-    const matches = ({ name, verdict }) => name.toLowerCase().includes(wanted) || verdict.startsWith(wanted);
-    list.replaceChildren(longTable(headings, run.episodes.filter(matches), cells));
-  };
-  const filter = html("input", { type: "search", placeholder: "Filter by name or verdict", "aria-label": "Filter", oninput });
-  return [html("h1", {}, run.name), totalsCard(run.totals, { episodes: count(run.episodes.length) }), card("", filter, list)];
-}
+  async compare(left, right) {
+    const episodes = [left, right].map(episodeAt);
+    if (!episodes.every(Boolean)) return null;
+    const stories = await Promise.all(episodes.map(storyOf));
+    return { trail: [html("span", {}, "Side by side")], exits: { u: "#/" }, body: () => comparisonPage(episodes, stories) };
+  },
 
-function episodePage(episode, steps) {
-  const cells = (step, i) => [
-    link(`#/${episode.number}/${i + 1}`, `Step ${i + 1}`),
-    html("span", { class: step.error ? "bad" : step.outcome === "selected" ? "key winner" : "" }, outcomeOf(step)),
-    step.error ?? step.trigger?.reason,
-    count(step.tokens.prompt), count(step.tokens.decoded), duration(step.seconds.total),
-  ];
+  async step(id, index) {
+    addresses ??= await unpack("addresses");
+    const episode = run.episodes[addresses.findIndex((own) => own.includes(id))];
+    if (!episode) return null;
+    const { steps } = await storyOf(episode);
+    const at = steps.findIndex((step) => step.address === id);
+    const pool = steps[at].pool && (await unpack(steps[at].pool));
+    const picked = pool?.candidates.find((each) => String(each.index) === (index ?? String(pool.winner ?? 0)));
+    if (index !== undefined && !picked) return null;
+    const to = (step) => step && address("step", step.address);
+    const ways = { u: address("episode", episode.key), n: to(steps.slice(at + 1).find(isFanout)), p: to(steps.slice(0, at).findLast(isFanout)) };
+    return {
+      name: address("step", id),
+      trail: [episodeLink(episode), html("span", {}, `Step ${at + 1}`)],
+      exits: ways,
+      body: () => stepPage(steps[at], at + 1, pool, picked, ways),
+    };
+  },
+}));
+
+function notFoundPage() {
   return [
-    html("h1", {}, episode.name),
-    quiet([episode.model, episode.verdict].filter(Boolean).join(" · ")),
-    totalsCard(episode.totals),
-    card("", longTable(["step", "outcome", "why", "#prompt", "#decoded", "#time"], steps, cells)),
+    html("h1", {}, "Not found"),
+    html("p", {}, "This page holds nothing at that address. The step may be in another log, or newer than the page, or its episode may have been run again."),
+    html("p", {}, link("#/", "See the episodes that it does hold.")),
   ];
 }
 
-function stepPage(step, number, pool, { p, n }) {
-  const fact = (name, text, kind = "") => text && html("p", { class: kind }, html("b", {}, `${name}: `), text);
-  return [
-    html("div", { class: "title" },
-      html("h1", {}, `Step ${number}: ${outcomeOf(step)}`),
-      html("p", {}, p && link(p, "← previous fan-out"), n && link(n, "next fan-out →"))),
-    fact("Trigger", step.trigger?.reason),
-    fact("Choice", pool?.why),
-    fact("Error", step.error, "bad"),
-    pool ? poolView(step, pool) : costCard(step),
-    quiet(`Record ${step.id} · ${step.model} · ${step.engine} engine`),
-  ];
-}
-
-async function pageAt(address) {
-  const [, episodeNumber, stepNumber] = address.split("/").map((part) => parseInt(part, 10));
-  const episode = run.episodes[episodeNumber - 1];
-  const trail = [link("#/", run.name)];
-  if (!episode) return { trail, exits: {}, body: runPage() };
-
-  const here = `#/${episode.number}`;
-  const steps = await unpack(`episode-${episode.number - 1}`);
-  const step = steps[stepNumber - 1];
-  const at = step ? stepNumber - 1 : -1;
-  const to = (index) => index >= 0 && `${here}/${index + 1}`;
-  const ways = {
-    u: step ? here : "#/",
-    n: to(steps.findIndex((other, i) => isFanout(other) && i > at)),
-    p: to(steps.findLastIndex((other, i) => isFanout(other) && i < at)),
-  };
-  trail.push(link(here, episode.name));
-  if (!step) return { trail, exits: ways, body: episodePage(episode, steps) };
-
-  trail.push(html("span", {}, `Step ${stepNumber}`));
-  return { trail, exits: ways, body: stepPage(step, stepNumber, step.pool && (await unpack(step.pool)), ways) };
+function partsOf(hash) {
+  try {
+    return hash.replace(/^#\/?/, "").split("/").map(decodeURIComponent);
+  } catch {
+    return [hash];
+  }
 }
 
 async function show(event) {
-  const address = location.hash;
-  const page = await pageAt(address);
-  if (address !== location.hash) return;
-  exits = page.exits;
-  const main = document.querySelector("main");
-  document.getElementById("trail").replaceChildren(...page.trail);
-  main.replaceChildren(html("div", {}, page.body));
+  const { hash } = location;
+  const [route, ...parts] = partsOf(hash);
+  const page = (await ROUTES.get(route)?.(...parts)) ?? { exits: { u: "#/" }, body: notFoundPage };
+  if (hash !== location.hash) return;
+  enterPlace(page.name ?? address(route, ...parts));
+  exits = page.exits ?? {};
+  refill(document.getElementById("trail"), run.report && link(run.report, "Report"), link("#/", run.name), page.trail);
+  const main = refill(document.querySelector("main"), page.body());
   document.title = `${main.querySelector("h1").textContent} · agentttc`;
-  scrollTo(0, 0);
+  scrollTo(0, place.scroll ?? 0);
+  if (!event) return;
   // Coming back up, go on from the row that was open.
-  const from = event && new URL(event.oldURL).hash;
-  const row = [...main.querySelectorAll("tbody a")].find((anchor) => anchor.hash === from);
-  if (row) row.focus();
-  else if (event) main.focus({ preventScroll: true });
+  const from = `${new URL(event.oldURL).hash}/`;
+  const row = [...main.querySelectorAll(ROW_CONTROLS)].find((anchor) => from.startsWith(`${anchor.hash}/`));
+  (row ?? main).focus({ preventScroll: !row || "scroll" in place });
 }
 
 function moveRow(by) {
-  const rows = [...document.querySelectorAll("tbody a, tbody button")];
-  const current = document.querySelector("[aria-pressed=true]") ?? document.activeElement;
+  const rows = [...document.querySelectorAll(ROW_CONTROLS)];
+  const current = document.querySelector("tbody [aria-pressed=true]") ?? document.activeElement;
   const next = rows[rows.indexOf(current) + by];
   if (next?.tagName === "BUTTON") next.click();
   else next?.focus();
-}
-
-function switchTheme() {
-  const { dataset } = document.documentElement;
-  const dark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  dataset.theme = dark ? "light" : "dark";
 }
 
 function onKey(event) {
@@ -157,7 +113,6 @@ function onKey(event) {
 document.getElementById("theme").onclick = switchTheme;
 unpack("run").then((data) => {
   run = data;
-  run.episodes.forEach((episode, i) => (episode.number = i + 1));
   addEventListener("hashchange", show);
   addEventListener("keydown", onKey);
   show();

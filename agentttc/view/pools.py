@@ -11,7 +11,8 @@ from agentttc.engines.base import CONFIDENCE
 from agentttc.log.records import CandidateRecord, PoolRecord, StepRecord
 from agentttc.rescore.engine import length_of
 from agentttc.strategies import STRATEGIES, Strategy
-from agentttc.strategies.base import WHOLE_TEXT, score_order
+from agentttc.strategies.base import WHOLE_TEXT
+from agentttc.view.standings import ranked, reason_for
 
 Values = NDArray[np.float64]
 
@@ -24,26 +25,14 @@ _CHARACTERS_OF_PROMPT = 4_000
 @dataclass(frozen=True)
 class Detail:
     points: int
-    # Of a thought or an action that is neither the winner's nor the draft's.
+    # Of a thought that is neither the winner's nor the draft's. Actions are compared, so never cut.
     characters: int
+    # Of what a command printed.
+    output: int
 
 
-FULL = Detail(points=160, characters=8_000)
-THIN = Detail(points=48, characters=160)
-
-
-def ranked(pool: PoolRecord) -> list[CandidateRecord]:
-    """By the sum of their terms, and those that have none by the strategy's score."""
-
-    def standing(c: CandidateRecord) -> tuple[bool, tuple[bool, float, int]]:
-        total = c.evidence.total if c.evidence else None
-        return total is None, score_order(c.score if total is None else total, c.index)
-
-    return sorted(pool.candidates, key=standing)
-
-
-def found(candidate: CandidateRecord) -> str:
-    return ", ".join(candidate.evidence.summary()) if candidate.evidence else ""
+FULL = Detail(points=160, characters=8_000, output=4_000)
+THIN = Detail(points=48, characters=160, output=400)
 
 
 def pool_view(record: StepRecord, pool: PoolRecord, detail: Detail) -> dict[str, Any]:
@@ -60,22 +49,22 @@ def pool_view(record: StepRecord, pool: PoolRecord, detail: Detail) -> dict[str,
         own = signals[candidate.index]
         chosen = candidate.index in (0, pool.winner)
         limit = _CHARACTERS_FOR_THE_CHOSEN if chosen else detail.characters
-        fields = {"index", "fate", "note", "score", "scope", "parent", "inherited", "evidence"}
+        fields = {"index", "fate", "score", "scope", "parent", "inherited", "evidence"}
         candidates.append(
             candidate.model_dump(include=fields, exclude={"evidence": {"similarity"}})
             | {
                 "tokens": length_of(candidate),
                 "scored": candidate.scored_tokens,
-                "found": found(candidate),
-                "thought": _clip("".join(candidate.pieces[: candidate.reasoning_end]), limit),
-                "action": _clip(action_text(candidate), limit),
+                "reason": reason_for(pool, candidate),
+                "thought": clip("".join(candidate.pieces[: candidate.reasoning_end]), limit),
+                "action": action_text(candidate),
                 "curves": {k: _thinned(own[k], stride, ranges[k]) for k in own if k in ranges},
                 "windows": _windows(strategy, candidate, own.get(CONFIDENCE)),
             }
         )
     seen = record.prompt.messages[-1:] if record.prompt else []
     return pool.model_dump(include={"settings", "scope", "winner", "why", "cut", "evidence"}) | {
-        "seen": _clip("".join(map(text_of, seen)), _CHARACTERS_OF_PROMPT),
+        "seen": clip("".join(map(text_of, seen)), _CHARACTERS_OF_PROMPT),
         "stride": stride,
         "levels": _LEVELS,
         "ranges": ranges,
@@ -91,9 +80,9 @@ def action_text(candidate: CandidateRecord) -> str:
     return "\n\n".join(str(Action(*action)) for action in candidate.actions)
 
 
-def _clip(text: str, limit: int) -> str:
+def clip(text: str, limit: int) -> str:
     over = len(text) - limit
-    return f"{text[:limit]}\n[{over:,} more characters are in the log]" if over > 0 else text
+    return f"{text[:limit]}\n[{over:,} more characters are not shown]" if over > 0 else text
 
 
 def _ranges(signals: list[dict[str, Values]]) -> dict[str, tuple[float, float]]:

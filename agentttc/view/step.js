@@ -1,4 +1,4 @@
-// One step: its curves, its ranking, a candidate beside the draft, and where the time went.
+// One step: its command or its ranking, its curves, and where the time went.
 
 const SIGNAL_TITLES = {
   confidence: "Confidence",
@@ -7,59 +7,28 @@ const SIGNAL_TITLES = {
   self_certainty: "Self-certainty",
   step_score: "Step score",
 };
-const LARGEST_DIFF = 4e6;
+const OUTCOMES = {
+  routine: "routine",
+  unparsable: "no action",
+  draft: "an edit, with no fan-out",
+  fallback: "the search failed, so the draft stood",
+};
 
-// For each of two lists of lines, those that are in their longest common subsequence.
-function commonLines(left, right) {
-  if (left.length * right.length > LARGEST_DIFF) {
-    const within = (lines, others) => new Set(lines.flatMap((line, i) => (others.has(line) ? [i] : [])));
-    return [within(left, new Set(right)), within(right, new Set(left))];
-  }
-  const rest = Array.from({ length: left.length + 1 }, () => new Uint16Array(right.length + 1));
-  for (let i = left.length - 1; i >= 0; i--) {
-    for (let j = right.length - 1; j >= 0; j--) {
-      rest[i][j] = left[i] === right[j] ? rest[i + 1][j + 1] + 1 : Math.max(rest[i + 1][j], rest[i][j + 1]);
-    }
-  }
-  const common = [new Set(), new Set()];
-  for (let i = 0, j = 0; i < left.length && j < right.length;) {
-    if (left[i] === right[j]) {
-      common[0].add(i++);
-      common[1].add(j++);
-    } else if (rest[i + 1][j] >= rest[i][j + 1]) i++;
-    else j++;
-  }
-  return common;
+// Other steps can have a pool too: siblings that started early, for a draft that was then no edit.
+const isFanout = (step) => ["selected", "fallback"].includes(step.outcome);
+
+function outcomeOf(step) {
+  if (step.outcome !== "selected") return OUTCOMES[step.outcome] ?? step.outcome ?? "";
+  return `${step.winner ? `candidate ${step.winner}` : "the draft"} won among ${step.n}`;
 }
 
-const textBox = (text) => html("pre", { tabindex: 0 }, html("span", {}, text));
-
-function side(view, candidate, common) {
-  const role = roleOf(view, candidate);
-  const line = (text, i) => html("span", { class: !common || common.has(i) ? "" : "differs" }, text);
-  return html("div", { class: role },
-    html("h3", { class: "key" }, `${nameOf(candidate)}: ${candidate.fate}`),
-    candidate.action
-      ? html("pre", { tabindex: 0 }, candidate.action.split("\n").map(line))
-      : quiet("Its action was not read: the search had no need of it."),
-    html("h3", { class: "quiet" }, "Its reasoning"),
-    textBox(candidate.thought.trim()));
-}
-
-function comparison(view) {
-  const draft = view.pool.candidates.find((candidate) => candidate.index === 0);
-  const other = view.picked;
-  if (other === draft) return card("The edit", side(view, draft));
-  const common = other.action && draft.action ? commonLines(draft.action.split("\n"), other.action.split("\n")) : [];
-  const title = other.action === draft.action ? "The edit is the same as the draft's" : "The edit, beside the draft's";
-  return card(title, html("div", { class: "pair" }, side(view, draft, common[0]), side(view, other, common[1])));
-}
+const noCommand = (step) => quiet(step.action === null ? "This log is from before commands were kept." : "No command.");
 
 function arithmetic({ pool, picked }) {
-  if (picked.score === null) return `${nameOf(picked)} has no score`;
+  if (picked.score === null) return `${capitalized(nameOf(picked))} has no score from the strategy`;
   const [opening, closing] = picked.windows;
   const terms = closing ? `closing ${closing.mean} − ${pool.settings.strategy.alpha} × opening ${opening.mean} = ` : "";
-  return `Score of ${nameOf(picked)}: ${terms}${short(picked.score)}`;
+  return `The strategy's score of ${nameOf(picked)}: ${terms}${short(picked.score)}`;
 }
 
 function legend(view) {
@@ -74,70 +43,39 @@ function signalCard(view, signal, isFirst) {
   const width = pool.stride * (2 * smoothing(pool, signal) + 1);
   const part = picked.windows.length > 0 && (picked.scope === "full" ? "whole reply" : "reasoning");
   return card("",
-    html("div", { class: "title" }, html("h2", {}, SIGNAL_TITLES[signal] ?? signal), legend(view)),
-    signalChart(view, signal, isFirst ? 250 : 170),
-    html("div", { class: "title" },
+    titleRow(html("h2", {}, SIGNAL_TITLES[signal] ?? signal), legend(view)),
+    signalChart(view, signal, isFirst ? 230 : 170),
+    titleRow(
       html("p", {}, isFirst && arithmetic(view)),
       quiet(part && `The ${part} is scored. `, width > 1 && `Each point is a mean of ${width} tokens.`)));
 }
 
 function ranking(view) {
+  const { candidates } = view.pool;
+  // Two scales are never mixed in one column.
+  const scoreOf = candidates.some((each) => totalOf(each) !== null) ? totalOf : (each) => each.score;
   const row = (candidate, place) => {
-    const role = roleOf(view, candidate);
+    const role = roleOf({ pool: view.pool }, candidate);
     const attributes = { class: role === "other" ? "" : `key ${role}`, onclick: () => view.pick(candidate) };
-    const lost = ["rejected", "failed"].includes(candidate.fate);
-    const note = candidate.note || candidate.found || (candidate.scored === 0 && "too short to score");
     return [
-      candidate.score === null ? "" : place + 1,
-      html("button", { ...attributes, "aria-pressed": candidate === view.picked }, candidate.index ? `#${candidate.index}` : "draft"),
-      candidate.score === null ? "" : candidate.score.toFixed(3),
+      ["won", "outranked"].includes(candidate.fate) && place + 1,
+      html("button", attributes, labelOf(candidate)),
+      scoreOf(candidate)?.toFixed(3),
       count(candidate.tokens),
-      [html("span", { class: lost ? "bad" : role === "winner" ? "key winner" : "" }, candidate.fate), note && quiet(note)],
+      [fateOf(candidate), candidate.reason && quiet(candidate.reason)],
     ];
   };
-  return table(["#rank", "which", "#score", "#tokens", "fate"], view.pool.candidates.map(row));
+  return table({ rank: "number", which: "", score: "number", tokens: "number extra", fate: "fill" }, candidates.map(row));
 }
 
-const signed = (value) => `${value < 0 ? "" : "+"}${value.toFixed(2)}`;
-
-function checkRow({ command, passes, broken, output }) {
-  const verdict = passes ? "passes" : broken.length ? "now fails" : "still fails";
-  return [verdict, [textBox(command), output && textBox(output)]];
-}
-
-function findings({ pool, picked }) {
-  const { dry_run: run, effect, votes, checks, results, preference, terms, total, lost_on } = picked.evidence;
-  const alike = pool.candidates.filter((other) => other !== picked && effect && other.evidence?.effect?.id === effect.id);
-  // The first logs say only whether each check passed.
-  const commands = pool.evidence.flatMap((report) => report.checks);
-  const ran = Object.keys(results).length ? Object.values(results).flat()
-    : (checks ?? []).map((passes, i) => ({ command: commands[i], passes, broken: [] }));
-  return [
-    total !== null && ["score", total.toFixed(2)],
-    ...Object.entries(terms).map(([term, value]) =>
-      [term, [signed(value), term === lost_on && quiet("It fell furthest behind the winner here.")]]),
-    run && ["dry run", [
-      html("span", { class: run.objection ? "bad" : "" }, run.objection || `changes ${run.changed.join(", ")}`),
-      run.output && textBox(run.output)]],
-    effect?.doubt && ["doubted", effect.doubt],
-    votes && ["votes", alike.length ? `${votes}, with ${alike.map(nameOf).join(", ")}` : "1: no other has this effect"],
-    ...ran.map(checkRow),
-    preference !== null && ["judge", `preferred at ${Math.round(100 * preference)}%`],
-  ].filter(Boolean);
-}
-
-function evidenceCard(view) {
-  const { pool, picked } = view;
+function evidenceCard({ evidence }) {
   const row = ({ kind, available, note, seconds }) =>
     [kind, available ? note : html("span", { class: "bad" }, `unavailable: ${note}`), duration(seconds)];
-  const own = picked.evidence ? findings(view) : [];
-  return card("Evidence",
-    table(["kind", "found", "#time"], pool.evidence.map(row)),
-    own.length ? table([nameOf(picked), ""], own) : quiet(`There is none on ${nameOf(picked)}.`));
+  return evidence.length > 0 && card("Evidence on the whole pool", table({ kind: "", found: "fill", time: "number" }, evidence.map(row)));
 }
 
 function costCard({ seconds, tokens }) {
-  return card("Where the time went", timeline(seconds), figures({
+  return seconds && card("Where the time went", timeline(seconds), figures({
     "whole step": duration(seconds.total),
     ...(seconds.controller && { "in the strategy": duration(seconds.controller) }),
     ...(seconds.evidence && { "on evidence": duration(seconds.evidence) }),
@@ -148,28 +86,64 @@ function costCard({ seconds, tokens }) {
   }));
 }
 
-function poolView(step, pool) {
-  const main = html("div", {});
-  const list = html("section", { class: "ranking" });
+function outputOf({ output, exit_code: code }) {
+  return code !== undefined && code !== null &&
+    [html("h3", { class: code ? "bad" : "" }, `Output, with exit code ${code}`), output ? textBox(output) : quiet("It printed nothing.")];
+}
+
+const commandCard = (step) => card("Command", step.action ? textBox(step.action) : noCommand(step), outputOf(step));
+
+function poolView(step, pool, first) {
   const view = { pool };
+  const own = html("div", {});
+  const list = html("section", { class: "ranking" }, html("h2", {}, "Ranking"), ranking(view));
+  const buttons = [...list.querySelectorAll("button")];
   const draw = (picked) => {
     view.picked = picked;
-    main.replaceChildren(html("div", {},
+    buttons.forEach((button, i) => button.setAttribute("aria-pressed", pool.candidates[i] === picked));
+    refill(own,
+      standingCard(view),
+      editCard(view),
       Object.keys(pool.ranges).map((signal, i) => signalCard(view, signal, i === 0)),
       pool.candidates.some((candidate) => candidate.parent !== null) &&
-        card("Forks", forkTree(view), quiet("★ won · × given up or rejected · ● paused")),
-      pool.evidence.length > 0 && evidenceCard(view),
-      comparison(view),
-      costCard(step),
-      card("",
-        pool.seen && html("details", {}, html("summary", {}, "What the agent had just seen"), textBox(pool.seen)),
-        html("details", {}, html("summary", {}, "Settings"), textBox(JSON.stringify(pool.settings, null, 2))))));
-    list.replaceChildren(html("h2", {}, "Ranking"), ranking(view));
+        card("Forks", forkTree(view), quiet("★ won · × given up or rejected · ● paused")));
+  };
+  const pressed = () => buttons[pool.candidates.indexOf(view.picked)];
+  // Scrolls the ranking alone, and only as far as it must.
+  const reveal = () => {
+    const [row, frame] = [pressed().closest("tr"), list].map((node) => node.getBoundingClientRect());
+    list.scrollTop += Math.min(0, row.top - frame.top) || Math.max(0, row.bottom - frame.bottom);
   };
   view.pick = (candidate) => {
+    const scroll = scrollY;
     draw(candidate);
-    list.querySelector("[aria-pressed=true]").focus();
+    scrollTo(0, scroll);
+    history.replaceState(null, "", address("step", step.address, candidate.index));
+    pressed().focus({ preventScroll: true });
+    reveal();
   };
-  draw(pool.candidates.find((candidate) => candidate.index === (pool.winner ?? 0)));
-  return html("div", { class: "columns" }, main, list);
+  draw(first);
+  return html("div", { class: "columns" }, onWidth(list, reveal), html("div", {},
+    own,
+    evidenceCard(pool),
+    costCard(step),
+    card("",
+      outputOf(step) && panel("What the winner's command printed", outputOf(step)),
+      pool.seen && panel("What the agent had just seen", textBox(pool.seen)),
+      panel("Settings", textBox(JSON.stringify(pool.settings, null, 2))))));
+}
+
+function stepPage(step, number, pool, picked, { p, n }) {
+  const fact = (name, text, kind = "") => text && html("p", { class: kind }, html("b", {}, `${name}: `), text);
+  return [
+    titleRow(
+      html("h1", {}, [`Step ${number}`, outcomeOf(step)].filter(Boolean).join(": ")),
+      html("p", {}, p && link(p, "← previous fan-out"), n && link(n, "next fan-out →"))),
+    fact("Trigger", step.trigger?.reason),
+    fact("Choice", pool?.why),
+    fact("Error", step.error, "bad"),
+    !isFanout(step) || !pool ? commandCard(step) : null,
+    pool ? poolView(step, pool, picked) : costCard(step),
+    step.model && quiet(`Record ${step.id} · ${step.model} · ${step.engine} engine`),
+  ];
 }

@@ -9,8 +9,9 @@ from rich.table import Column, Table
 from agentttc.log.records import StepRecord
 from agentttc.log.totals import Totals, evidence_warnings
 from agentttc.rescore.engine import length_of
-from agentttc.view.pools import action_text, found, ranked
-from agentttc.view.run import RunView
+from agentttc.view.pools import action_text
+from agentttc.view.run import EpisodeView, RunView
+from agentttc.view.standings import ranked, reason_for, total_of
 
 _EPISODES_SHOWN = 20
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -18,7 +19,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 def print_run(run: RunView) -> None:
     episodes, totals = list(run.episodes.values()), run.totals
-    rows = [(f"{e.name} {e.verdict}", *_cells(e.totals)) for e in episodes[-_EPISODES_SHOWN:]]
+    rows = [(_label(e), *_cells(e.totals)) for e in episodes[-_EPISODES_SHOWN:]]
     if len(episodes) > 1:
         shown = f" (last {len(rows)} above)" if len(rows) < len(episodes) else ""
         rows.append((f"all {len(episodes):,}{shown}", *_cells(totals)))
@@ -41,6 +42,7 @@ def print_step(record: StepRecord) -> None:
     lines += [f"Trigger: {record.trigger.reason}"] if record.trigger else []
     lines += [f"Error: {record.error}"] if record.error else []
     lines.append(f"Time: draft {seconds.draft:.2f} s, fan-out {seconds.fanout:.2f} s more")
+    lines += ["", record.action] if record.action and not pool else []
     print(_plain("\n".join(lines)))
     if not pool:
         return
@@ -49,10 +51,11 @@ def print_step(record: StepRecord) -> None:
         print(
             _plain(f"Evidence, {each.kind}: {'' if each.available else 'unavailable: '}{each.note}")
         )
+    by_terms = any(total_of(c) is not None for c in pool.candidates)
     rows = [
         (
-            f"{c.index or 'draft'}: {c.fate}{(note := c.note or found(c)) and f' ({note})'}",
-            "" if c.score is None else f"{c.score:.4g}",
+            f"{c.index or 'draft'}: {c.fate}{(why := reason_for(pool, c)) and f' ({why})'}",
+            "" if (score := total_of(c) if by_terms else c.score) is None else f"{score:.4g}",
             f"{length_of(c):,}",
         )
         for c in ranked(pool)
@@ -61,6 +64,10 @@ def print_step(record: StepRecord) -> None:
     for index in dict.fromkeys((0, pool.winner or 0)):
         print(f"\nCandidate {index}, the winner:" if index else "\nThe draft:")
         print(_plain(action_text(pool.candidates[index])))
+
+
+def _label(episode: EpisodeView) -> str:
+    return f"{episode.name} {episode.attempt.verdict}" if episode.attempt else episode.name
 
 
 def _cells(totals: Totals) -> Iterable[str]:

@@ -25,6 +25,7 @@ class Arm:
     episodes: list[EpisodeRecord]
     blocks: list[Block] = field(default_factory=list)
     stock_seconds: float = 0
+    root: Path = Path()  # The folder that the report was given.
     folder_of: Callable[[EpisodeRecord], Path | None] = lambda episode: None
 
     def file(self, episode: EpisodeRecord, name: str) -> Path | None:
@@ -93,8 +94,8 @@ class Arm:
 def load_arms(paths: list[Path]) -> list[Arm]:
     found = [(path, arm) for path in paths for arm in _arms_in(path)]
     names = distinct_names([path.resolve() / arm.name for path, arm in found])
-    for name, (_, arm) in zip(names, found, strict=True):
-        arm.name = name
+    for name, (path, arm) in zip(names, found, strict=True):
+        arm.name, arm.root = name, path
     return [arm for _, arm in found]
 
 

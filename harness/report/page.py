@@ -1,5 +1,6 @@
 """The report as one HTML page, with no scripts and nothing to fetch."""
 
+import logging
 import math
 from dataclasses import dataclass
 from importlib.resources import files
@@ -7,10 +8,15 @@ from pathlib import Path
 
 import jinja2
 
+from agentttc.errors import TTCError
 from agentttc.harness.files import write_atomically
 from agentttc.harness.machines.progress import console
 from agentttc.harness.report import wording
 from agentttc.harness.report.build import Report
+from agentttc.harness.report.episodes import save_episodes
+from agentttc.view.page import link_to
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -34,11 +40,20 @@ class Axis:
         return self.width(value - self.ticks[0])
 
 
-def save_page(report: Report, path: Path) -> None:
+def save_page(report: Report, folders: list[Path], path: Path) -> None:
+    """The episodes hold source code, so they go in a second page, and this one can be shared."""
+    episodes = path.with_name(f"{path.stem}.episodes.html")
+    try:
+        links, home = save_episodes(report, folders, episodes, path), link_to(episodes)
+    except TTCError as error:  # The figures do not depend on the logs.
+        logger.warning("The report links to no episodes: %s", error)
+        links, home = {}, ""
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    page = environment.from_string(template).render(report=report, wording=wording, Axis=Axis)
+    page = environment.from_string(template).render(
+        report=report, wording=wording, Axis=Axis, links=links, episodes=home
+    )
     write_atomically(path, page.encode(errors="replace"))
     console.print(f"Wrote {path}")

@@ -33,6 +33,10 @@ def save(path, *records):
     return path
 
 
+def address_of(record, candidate=None):
+    return f"#/step/{record.id}" + ("" if candidate is None else f"/{candidate}")
+
+
 def agentttc(*arguments):
     arguments = list(map(str, arguments))
     done = CliRunner().invoke(build_app(arguments), arguments)

@@ -10,6 +10,7 @@ from rich.console import Console
 
 from agentttc.adapters.demo.display import Display
 from agentttc.view.pools import Detail, pool_view
+from agentttc.view.standings import ranked, reason_for
 from rig.replayed import Trace
 from tests.evidence.kit import FIXED, WRONG, pick, writes
 from tests.view.kit import agentttc, replay, save, traces
@@ -72,7 +73,7 @@ def test_thinning_keeps_each_curves_means_and_the_windows_keep_the_score(seed, p
     pool[0].confidence[3] = float("nan")
     record = replay(pool).record
 
-    view = pool_view(record, record.pool, Detail(points, characters=10))
+    view = pool_view(record, record.pool, Detail(points, characters=10, output=10))
 
     low, high = view["ranges"]["confidence"]
     for shown in view["candidates"]:
@@ -97,7 +98,7 @@ def test_thinning_keeps_each_curves_means_and_the_windows_keep_the_score(seed, p
 def test_a_score_that_is_one_mean_is_that_of_the_window_shown(strategy, name):
     record = replay(traces(0, n=3), strategy=strategy).record
 
-    view = pool_view(record, record.pool, Detail(points=10, characters=10))
+    view = pool_view(record, record.pool, Detail(points=10, characters=10, output=10))
 
     scored = [shown for shown in view["candidates"] if shown["score"] is not None]
     assert scored
@@ -105,6 +106,23 @@ def test_a_score_that_is_one_mean_is_that_of_the_window_shown(strategy, name):
         (window,) = shown["windows"]
         assert (window["name"], window["end"]) == (name, shown["scored"])
         assert window["mean"] == pytest.approx(shown["score"], abs=0.001)
+
+
+@given(
+    st.integers(),
+    st.sampled_from(["consilience", "vote", "random", "deepconf"]),
+    st.sampled_from([[], {"consensus": True, "finalists": 2}, ["consensus"]]),
+)
+def test_the_winner_is_first_and_every_loser_has_a_reason(seed, strategy, evidence):
+    pool = replay(traces(seed), strategy=strategy, evidence=evidence).record.pool
+    winner, *losers = ranked(pool)
+    assert winner.fate == "won"
+    for loser in losers:
+        assert (reason := reason_for(pool, loser))
+        if loser.evidence and loser.evidence.lost_on:
+            assert f"{loser.evidence.lost_on} by " in reason
+        elif winner.evidence and not loser.evidence and not loser.note:
+            assert reason.startswith("not tried")
 
 
 def test_the_summary_says_where_evidence_was_unavailable(tmp_path):

@@ -49,4 +49,4 @@ def command(
         print(json.dumps(asdict(report)))
     else:
         print_report(report)
-    save_page(report, html or folders[0] / "report.html")
+    save_page(report, folders, html or folders[0] / "report.html")

@@ -92,6 +92,6 @@ def command(
     failed = run(experiment, out, placement, Schedule(block_size, gpus, grading if grade else None))
     report = build_report([out])
     print_report(report)
-    save_page(report, out / "report.html")
+    save_page(report, [out], out / "report.html")
     if failed:
         raise SetupError(f"{failed} episodes failed on our side. The same command retries them.")

@@ -30,7 +30,7 @@ def command(
     from agentttc.view.run import RunView
     from agentttc.view.terminal import print_run, print_step
 
-    run = RunView(log := or_default(log))
+    run = RunView.at(log := or_default(log))
     if step:
         if not (record := run.find(step)):
             raise InputError(f"{log} has no record {step}; a reply names its own in ttc.record")
