@@ -1,6 +1,5 @@
 """Every preset and strategy on the same labelled pools, beside the draft and a perfect pick."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -11,7 +10,7 @@ import numpy as np
 
 from agentttc.config import TTCConfig, preset_names
 from agentttc.labelled.records import LabelledPool
-from agentttc.rescore import NotInLogError, outcome_on
+from agentttc.rescore import NotInLogError, outcomes_on
 from agentttc.rescore.outcome import orders_of
 from agentttc.statistics import Estimate, Floats, paired_difference
 from agentttc.strategies import STRATEGIES
@@ -28,7 +27,8 @@ class PoolPick(NamedTuple):
     tokens: float
 
 
-class CurvePoint(NamedTuple):
+@dataclass(frozen=True)
+class CurvePoint:
     n: int
     correct: float
     tokens: float
@@ -41,7 +41,7 @@ class SelectorSummary:
     gain: Estimate
     # Decoded for a step, on average.
     tokens: float
-    curve: list[dict[str, float]]
+    curve: list[CurvePoint]
     # Its `ttc` section.
     settings: dict[str, Any] | None
     caveats: list[str]
@@ -66,14 +66,14 @@ class PoolComparison:
 
     def summary(self, selector: str) -> SelectorSummary:
         curve = [
-            CurvePoint(n, *map(fmean, zip(*picks, strict=True)))
+            CurvePoint(n, fmean(p.correct for p in picks), fmean(p.tokens for p in picks))
             for n, picks in self.picks[selector].items()
         ]
         return SelectorSummary(
             correct=curve[-1].correct,
             gain=self.lead(selector, DRAFT),
             tokens=curve[-1].tokens,
-            curve=[point._asdict() for point in curve],
+            curve=curve,
             settings=selectors().get(selector),
             caveats=list(self.caveats[selector]),
         )
@@ -91,19 +91,23 @@ def selectors() -> dict[str, dict[str, Any]]:
     return presets | {WITH_JUDGE: judged} | alone
 
 
-def compare(pools: Iterable[LabelledPool], n: int) -> PoolComparison:
-    comparison, known = PoolComparison(n), selectors()
-    for name, settings in known.items():
+async def compare(pools: Iterable[LabelledPool], n: int) -> PoolComparison:
+    comparison, wanted = PoolComparison(n), {}
+    for name, settings in selectors().items():
         if isinstance(TTCConfig(**settings).strategy, Trained):
             comparison.left_out[name] = _NEEDS_TRAINING
-
-    async def add_all() -> None:
-        for pool in pools:
-            _add_bounds(comparison, pool)
-            for name in [name for name in known if name not in comparison.left_out]:
-                await _add(comparison, pool, name, known[name])
-
-    asyncio.run(add_all())
+        else:
+            wanted |= {(name, size): settings | {"n": size} for size in _sizes(n)}
+    async for pool, outcomes in outcomes_on(pools, wanted):
+        _add_bounds(comparison, pool)
+        for (name, size), outcome in outcomes.items():
+            if isinstance(outcome, NotInLogError):
+                comparison.left_out[name] = f"the pools lack {outcome}"
+            else:
+                comparison.picks[name][size].append(PoolPick(outcome.correct, outcome.tokens))
+                comparison.caveats[name] |= dict.fromkeys(outcome.caveats)
+    for name in comparison.left_out:  # On fewer pools than the others, its figures would mislead.
+        comparison.picks.pop(name, None)
     return comparison
 
 
@@ -126,16 +130,3 @@ def _add_bounds(comparison: PoolComparison, pool: LabelledPool) -> None:
     for n in _sizes(comparison.n):
         comparison.picks[DRAFT][n].append(best_of(1))
         comparison.picks[PERFECT][n].append(best_of(n))
-
-
-async def _add(
-    comparison: PoolComparison, pool: LabelledPool, name: str, settings: dict[str, Any]
-) -> None:
-    try:
-        for n in _sizes(comparison.n):
-            outcome = await outcome_on(pool, settings | {"n": n})
-            comparison.picks[name][n].append(PoolPick(outcome.correct, outcome.tokens))
-            comparison.caveats[name] |= dict.fromkeys(outcome.caveats)
-    except NotInLogError as lack:  # On fewer pools than the others, its figures would mislead.
-        comparison.left_out[name] = f"the pools lack {lack}"
-        comparison.picks.pop(name, None)

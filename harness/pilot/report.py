@@ -1,11 +1,12 @@
 """A pilot's report, as data and for a terminal."""
 
+import asyncio
+import json
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import orjson
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
@@ -42,7 +43,7 @@ def build_pilot_report(pilot: Pilot, out: Path, full_tasks: int, gpus: float) ->
     if not (labelled := [step for step in steps if step.effects]):
         reasons = "; ".join(_grouped(skipped)) or "every task failed on our side"
         raise InputError(f"The pilot has no pool to compare on. {reasons}.")
-    comparison = compare(read_pools(out), pilot.n)
+    comparison = asyncio.run(compare(read_pools(out), pilot.n))
     summaries = {name: comparison.summary(name) for name in comparison.picks}
     order = sorted(summaries, key=lambda s: (s != DRAFT, s == PERFECT, -summaries[s].correct))
     forecast = RunForecast(pilot.baseline, steps, comparison)
@@ -66,11 +67,11 @@ def print_pilot_report(report: PilotReport) -> None:
         "worse edits."
     )
     gains = _table("Correct", "Gain over the draft (95%)", "Tokens a step")
-    curves = _table(*(f"n = {point['n']}" for point in report.selectors[DRAFT].curve))
+    curves = _table(*(f"n = {point.n}" for point in report.selectors[DRAFT].curve))
     for name, each in report.selectors.items():
         gain = "" if name == DRAFT else points(each.gain)
         gains.add_row(name, f"{each.correct:.1%}", gain, f"{each.tokens:,.0f}")
-        curves.add_row(name, *(f"{point['correct']:.1%}" for point in each.curve))
+        curves.add_row(name, *(f"{point.correct:.1%}" for point in each.curve))
     console.print(gains, curves)
     console.soft_wrap = True
     for note in _notes(report):
@@ -103,7 +104,7 @@ def _notes(report: PilotReport) -> Iterator[str]:
 def _advice(report: PilotReport) -> Iterator[str]:
     advice = report.advice
     settings = (report.selectors[advice.preset].settings or {}) | {"n": report.n}
-    section = orjson.dumps(settings).decode()
+    section = json.dumps(settings)
     if advice.shown:
         yield f"Advice: use {advice.preset}, which is `ttc: {section}`."
     else:
