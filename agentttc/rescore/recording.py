@@ -63,6 +63,8 @@ class Recording:
         wanted = (k for k in config.evidence.kinds(may_run) if may_run or not k.needs_sandbox)
         absent = [k.name for k in wanted if k.name not in findings.keys() | could_run.keys()]
         lacking = [k for k in absent if isinstance(config.evidence.switches.get(k), Evidence)]
+        if sum(not candidate.note for candidate in self.record.candidates) < 2:
+            absent = []  # All the others were rejected, so there was nothing to compare.
         failing = "dry_run" in findings and has_failing_check(kinds, self.context())
         return KnownEvidence(kinds, findings, absent, lacking, failing)
 

@@ -49,7 +49,7 @@ class ResumedAgent(DefaultAgent):
         # The steps already taken count towards the agent's limit, the malformed ones too.
         self.n_calls = 1 + sum(map(_is_step, self._history))
         message = self._reply.message or {}
-        actions = self.model.parse_actions(message, self._reply.finish)
+        actions = self.model.parse_actions(message, self._reply.finish or "stop")
         return dict(self.add_messages(message | {"extra": {"actions": actions}})[0])
 
     def save(self, path: Path | None, *extra: dict[str, Any]) -> dict[str, Any]:

@@ -95,8 +95,10 @@ def _about_selection(arm: Arm, summary: ArmSummary, activity: dict[str, Any]) ->
             "would make the server keep them."
         )
     yield from evidence_warnings({k: EvidenceTotals(**e) for k, e in activity["evidence"].items()})
-    if summary.window_length and summary.window_length.value < _TINY_WINDOW:
+    # Beside evidence, so short a score does not count.
+    window = None if activity["evidence"] else summary.window_length
+    if window and window.value < _TINY_WINDOW:
         yield (
-            f"The median scoring window was {summary.window_length.value:g} tokens, too few to "
+            f"The median scoring window was {window.value:g} tokens, too few to "
             "rank by. For a model that barely thinks, try the full-output preset."
         )
