@@ -83,7 +83,7 @@ def evidence_figures(out: Path) -> dict[str, float]:
             if record.outcome not in ("selected", "fallback"):
                 continue
             for gathering in record.pool.evidence:
-                sums[f"{gathering.kind}_available"] += gathering.available
+                sums[f"{gathering.kind}_ran"] += gathering.available and not gathering.idle
                 sums[f"{gathering.kind}_seconds"] += gathering.seconds
             found = [c.evidence for c in record.pool.candidates if c.evidence]
             sums["finalists"] += len(found)
