@@ -134,7 +134,7 @@ def test_threads_get_the_same_shapes():
     ids=range(9),
 )
 def test_awkward_files_take_little_time(path, text, fragments):
-    start = time.process_time()
+    start = time.thread_time()
     first, second = (shape("", text + ending, path, fragments) for ending in ("", "\nb = 2\n"))
-    assert time.process_time() - start < 1
+    assert time.thread_time() - start < 1
     assert first.size > 0 < second.size
