@@ -2,21 +2,24 @@
 
 Pools go through the product's step flow, with real dry runs in Docker. The judge is the model that
 sampled them, on real vLLM. --quick judges with the 135M, and times steps on 3 of its 30 layers.
+A pilot's pools are replayed with the evidence that they hold, for accuracy alone.
 """
 
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
 from common import SHARED_DATA, argument_parser, print_figures, print_table
 from parts import containers, timing
 from parts.gaps import gap_closed, gap_text
-from parts.pools import picks, read_pools
+from parts.pools import DRAFT, as_recorded, drafts_of, set_up, with_dry_runs
 from parts.shallow import shallow_model
 
-from agentttc.evidence.remembering import RememberingSandbox
+from agentttc import InputError
+from agentttc.labelled.reader import read_pools
+from agentttc.rescore.engine import length_of
 from agentttc.statistics import paired_difference
 from rig import vllm
 
@@ -35,18 +38,26 @@ SELECTORS = {
 }
 
 
+def by_task(pools, values):
+    """The means over each task's pools, since those are not independent."""
+    grouped = defaultdict(list)
+    for pool, value in zip(pools, values, strict=True):
+        grouped[pool.task].append(value)
+    return np.array([np.mean(each, axis=0) for each in grouped.values()])
+
+
+def has_files(pools):
+    return all(pool.file is not None for pool in pools)
+
+
 def results_of(pools, selectors, drafts):
-    """By selector, an array with each pool's accuracy and tokens."""
-    results = {name: [] for name in ["the draft", *selectors]}
-    with containers.small_project() as environment:
-        for pool in pools:
-            ran, sandbox = pool.set_up(environment), RememberingSandbox(environment.sandbox)
-            edits = pool.drafts(None)
-            lengths = [len(pool.traces[index].pieces) for index in edits]
-            results["the draft"].append((fmean(pool.correct[i] for i in edits), fmean(lengths)))
-            for name, settings in selectors.items():
-                results[name].append(picks(pool, settings, edits[:drafts], sandbox, ran))
-    return {name: np.array(rows) for name, rows in results.items()}
+    """By selector, an array with each task's accuracy and tokens."""
+    if has_files(pools):
+        with containers.small_project() as environment:
+            rows = [with_dry_runs(pool, selectors, drafts, environment) for pool in pools]
+    else:
+        rows = [as_recorded(pool, selectors, drafts) for pool in pools]
+    return {name: by_task(pools, [row[name] for row in rows]) for name in rows[0]}
 
 
 def gain(differences):
@@ -56,9 +67,9 @@ def gain(differences):
 
 def accuracy(pools):
     results = results_of(pools, SELECTORS, DRAFTS)
-    draft = results["the draft"][:, 0]
-    perfect = np.array([any(pool.correct) for pool in pools], dtype=float)
-    plain = fmean(sum(len(trace.pieces) for trace in pool.traces) for pool in pools)
+    draft = results[DRAFT][:, 0]
+    perfect = by_task(pools, [max(label or 0 for label in pool.labels) for pool in pools])
+    plain = by_task(pools, [sum(map(length_of, pool.pool.candidates)) for pool in pools]).mean()
     rows = [
         [
             name,
@@ -107,7 +118,7 @@ def added(pools, quick):
         with vllm.serve(vllm.replay_flags(), model) as server:
 
             def step(pool, replies):
-                ran = pool.set_up(environment)
+                ran = set_up(pool, environment)
                 return timing.added_seconds(server, replies, environment.sandbox, ran)
 
             spread = pools[:: max(1, len(pools) // POOLS_TIMED)]
@@ -125,9 +136,16 @@ def main():
     parser.add_argument("--pools", type=Path, default=SHARED_DATA / "pools.jsonl", metavar="FILE")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     args = parser.parse_args()
-    parts, pools, figures = set(args.only), read_pools(args.pools), {}
-    if not pools:
-        sys.exit(f"{args.pools} holds no pool")
+    parts, figures = set(args.only), {}
+    try:
+        pools = list(read_pools(args.pools))
+    except InputError as error:
+        sys.exit(str(error))
+    if not (pools := [p for p in pools if any(p.labels[i] is not None for i in drafts_of(p))]):
+        sys.exit(f"{args.pools} holds no pool with labels")
+    if not has_files(pools):
+        print("For pools with no `file`, these are skipped: judge, added")
+        parts -= {"judge", "added"}
     if not SHARED_DATA.exists():
         print("Without ../shared/data, these are skipped: django, added")
         parts -= {"django", "added"}

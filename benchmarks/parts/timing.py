@@ -8,6 +8,7 @@ from agentttc import Workspace
 from agentttc.adapters.mini import TTCTextModel
 from parts import workloads
 from parts.arms import N, Plain, Recipe
+from parts.pools import drafts_of
 from rig.replayed import FORMAT, Trace, replay
 
 LARGE_FILE = "django/db/models/sql/query.py"
@@ -29,8 +30,8 @@ def dry_run_seconds(environment):
 
 
 def recorded_replies(pool):
-    (first,) = pool.drafts(1)
-    texts = pool.texts[first:] + pool.texts[:first]
+    first, candidates = drafts_of(pool)[0], pool.pool.candidates
+    texts = [each.message["content"] for each in candidates[first:] + candidates[:first]]
     return ["<think>{}</think>{}{}".format(*text.partition("```")) for text in texts]
 
 
