@@ -49,10 +49,12 @@ def fitted(kind, folder, data, pools, epochs=2):
     return job.fit(Card(kind=kind, model="m", steps=Steps(every=2)), pools, epochs)
 
 
-@pytest.mark.parametrize("kind", ["head", "mlp", "sequence"])
-def test_a_weak_signal_within_pools_is_found_under_large_offsets_between_tasks(kind, tmp_path):
+# With no ranking loss, the first two reach about 0.65.
+@pytest.mark.parametrize(("kind", "least"), [("head", 0.85), ("mlp", 0.8), ("sequence", 0.65)])
+def test_a_weak_signal_within_pools_is_found_under_large_offsets(kind, least, tmp_path):
     (card,) = fitted(kind, tmp_path, *made_up(32, within=0.5))
     assert verdict(card.metrics).startswith("Better than chance.")
+    assert card.metrics["auroc_within_pool"] > least
     assert card.metrics["gain"] > 0.15
     assert len(card.tasks) == 32
 
