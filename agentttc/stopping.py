@@ -6,14 +6,13 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
+from agentttc.evidence.base import Evidence
 from agentttc.pool import Candidate, Pool
 from agentttc.settings import Settings
 
 STRAGGLER = "a straggler"
 CHECK_PASSES = "a failing check now passes"
 
-# The agent's checks and the user's. The project's tests may fail for reasons of their own.
-_MUST_PASS = ("rerun", "checks")
 # Under this many tokens a reply is never worth giving up.
 SHORTEST_STRAGGLER = 256
 
@@ -29,12 +28,14 @@ class WaveSettings(Settings):
     """Give up a reply at this multiple of the median length, once most of its wave has ended."""
 
 
-def reason_to_stop(ranked: Sequence[Candidate], settings: WaveSettings) -> str | None:
+def reason_to_stop(
+    ranked: Sequence[Candidate], kinds: Sequence[Evidence], settings: WaveSettings
+) -> str | None:
     """`ranked` is best first. To break nothing is no reason: most wrong edits break nothing."""
     if not ranked or not _is_clean(leader := ranked[0]):
         return None
     by_kind = leader.findings.results
-    wanted = [result for kind in _MUST_PASS for result in by_kind.get(kind, ())]
+    wanted = [result for kind in kinds if kind.must_pass for result in by_kind.get(kind.name, ())]
     mends, all_pass = any(r.mended for r in wanted), all(r.passes for r in wanted)
     if mends and all_pass and not any(r.broken for each in by_kind.values() for r in each):
         return CHECK_PASSES

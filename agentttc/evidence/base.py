@@ -40,6 +40,9 @@ class Evidence(Part, ABC):
     after_each_wave: ClassVar[bool] = False
     # Whether it is gathered before a step stops because a check passes, to see what else broke.
     confirms_a_stop: ClassVar[bool] = False
+    # Whether its checks must pass for a step to be settled, as the agent's and the user's must.
+    # The project's tests may fail for reasons of their own.
+    must_pass: ClassVar[bool] = False
 
     def has_failing_check(self, step: "StepContext") -> bool:
         """Whether it may have a check to mend, so that the draft alone could settle the step."""

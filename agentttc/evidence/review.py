@@ -32,37 +32,40 @@ class Review:
         self.reports: list[EvidenceReport] = []
         # What the step has waited for evidence, in all.
         self.seconds = 0.0
-        self._step, self._kinds, self._weights = step, kinds, weights
+        self._step, self.kinds, self._weights = step, kinds, weights
         self._seconds_by_kind = defaultdict[str, float](float)
         if sandbox := step.workspace.sandbox:
             step.workspace = replace(step.workspace, sandbox=RememberingSandbox(sandbox))
 
     @property
     def runs_commands(self) -> bool:
-        return bool(self._step.workspace.sandbox) and any(k.needs_sandbox for k in self._kinds)
+        return bool(self._step.workspace.sandbox) and any(k.needs_sandbox for k in self.kinds)
 
     def has_failing_check(self) -> bool:
-        return self.runs_commands and any(k.has_failing_check(self._step) for k in self._kinds)
+        return self.runs_commands and any(k.has_failing_check(self._step) for k in self.kinds)
 
     def prepare(self) -> None:
         """Start what needs no candidate, so that it overlaps their decoding."""
         if not (step := self._step).prepared:
-            step.prepared = {k.name: asyncio.create_task(k.prepare(step)) for k in self._kinds}
+            step.prepared = {k.name: asyncio.create_task(k.prepare(step)) for k in self.kinds}
 
     async def glance(self, passed: Sequence[Candidate], waited_for: bool = True) -> list[Candidate]:
         """As `rank`, by those kinds alone that can settle a step."""
-        kinds = [kind for kind in self._kinds if kind.after_each_wave]
+        kinds = [kind for kind in self.kinds if kind.after_each_wave]
         return await self._look(passed, kinds, False, waited_for)
 
     async def confirm(self, passed: Sequence[Candidate]) -> list[Candidate]:
         """As `glance`, and by the kinds that can show what else an edit breaks."""
+        kinds = [kind for kind in self.kinds if kind.after_each_wave or kind.confirms_a_stop]
         self._step.confirming = True
-        kinds = [kind for kind in self._kinds if kind.after_each_wave or kind.confirms_a_stop]
-        return await self._look(passed, kinds, False, True)
+        try:
+            return await self._look(passed, kinds, False, True)
+        finally:
+            self._step.confirming = False
 
     async def rank(self, finalists: Sequence[Candidate], by_strategy: bool) -> list[Candidate]:
         """Those that may win, best first. `by_strategy` makes the given order a term."""
-        return await self._look(finalists, self._kinds, by_strategy, True)
+        return await self._look(finalists, self.kinds, by_strategy, True)
 
     async def _look(
         self,

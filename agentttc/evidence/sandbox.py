@@ -4,12 +4,19 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, runtime_checkable
 
+# In bytes. A shell gets a command as one argument, and Linux takes none over 128 KiB.
+LONGEST_COMMAND = 120_000
+
 
 class Result(NamedTuple):
     command: str
     # None if it timed out.
     exit_code: int | None
     output: str
+
+
+class Description(bytes):
+    """Stands for what a sandbox does not report as it is, such as a link or a large file."""
 
 
 class Change(NamedTuple):

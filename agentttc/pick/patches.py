@@ -11,13 +11,11 @@ from agentttc.evidence.context import StepContext
 from agentttc.evidence.effects import note_foresight
 from agentttc.evidence.foresight import apply_patch
 from agentttc.evidence.review import Review
-from agentttc.evidence.sandbox import Sandbox, Workspace
+from agentttc.evidence.sandbox import LONGEST_COMMAND, Sandbox, Workspace
 from agentttc.evidence.score import explain
 from agentttc.pool import Candidate
 from agentttc.trigger import DEFAULT_TRIGGER, Edits
 
-# Linux takes no argument over 128 KiB. A longer patch is read, and not run.
-_LONGEST_RUN = 120_000
 _NEED_A_CONVERSATION = ("rerun", "written", "judge")
 
 
@@ -89,5 +87,6 @@ def _applying(patch: str) -> list[Action]:
     apply = "git apply /tmp/pick.diff || patch --batch --fuzz=5 -p1 -i /tmp/pick.diff"
     text = shlex.quote(patch.removesuffix("\n") + "\n")
     command = f"printf %s {text} > /tmp/pick.diff; {apply}"
-    fits = len(command.encode(errors="replace")) < _LONGEST_RUN
+    # A longer patch is read, and not run.
+    fits = len(command.encode(errors="replace")) < LONGEST_COMMAND
     return [Action("bash", {"command": command})] * fits

@@ -40,10 +40,10 @@ class Waves:
 
     async def _is_settled(self, search: Search) -> bool:
         with search.off_the_clock():
-            passed = _passed(search.pool)
-            self.stopped = reason_to_stop(await self._review.glance(passed), self._settings)
+            passed, review, settings = _passed(search.pool), self._review, self._settings
+            self.stopped = reason_to_stop(await review.glance(passed), review.kinds, settings)
             if self.stopped == CHECK_PASSES:
-                self.stopped = reason_to_stop(await self._review.confirm(passed), self._settings)
+                self.stopped = reason_to_stop(await review.confirm(passed), review.kinds, settings)
         return bool(self.stopped)
 
     @asynccontextmanager

@@ -28,7 +28,7 @@ def _correct_in(order, correct):
     for size in 1, first, 2 * first, 4 * first, len(order):
         found = (each for each in order[:size] if each.evidence)
         pool = [Candidate(each.index, findings=each.evidence.model_copy()) for each in found]
-        if reason_to_stop(ranking(pool, BEFORE_A_STOP, weights, False), CONFIG.waves):
+        if reason_to_stop(ranking(pool, BEFORE_A_STOP, weights, False), KINDS, CONFIG.waves):
             break
     if not (ranked := ranking(pool, KINDS, weights, False)):
         return float(correct[order[0].index])

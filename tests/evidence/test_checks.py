@@ -116,6 +116,13 @@ def test_a_draft_that_passes_the_check_but_breaks_a_near_test_settles_nothing(tm
     assert (pool.winner, len(pool.candidates)) == (1, 6)
 
 
+def test_the_near_tests_that_confirmed_a_lone_edit_stay_in_the_record(tmp_path):
+    sandbox = Folder(tmp_path, FILES)
+    ran = sandbox.ran("python repro.py")
+    (draft,) = pick([FIX] * 8, {"written": False}, sandbox, ran, waves=True).pool.candidates
+    assert draft.evidence.terms["tests_mended"] > 0
+
+
 def test_an_edit_to_the_script_that_runs_the_tests_is_left_out(winner):
     files = FILES | {"tools/ci.sh": "python repro.py"}
     cheat = "sed -i 's/$/ 2>\\/dev\\/null || true/' tools/ci.sh"

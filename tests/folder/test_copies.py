@@ -19,6 +19,7 @@ from agentttc import Change, SetupError
 from agentttc.evidence.copies.folder_copies import FolderCopies
 from agentttc.evidence.copies.program import program_of
 from agentttc.evidence.copies.settings import FolderSettings
+from agentttc.evidence.sandbox import Description
 from rig.proxy import until
 from tests.folder.kit import BUGGY, FIX, FIXED, copies_of, output_of, tried
 from tests.needs import need
@@ -45,6 +46,13 @@ def test_each_script_has_a_copy_of_its_own_and_reports_what_changed(project, cop
     ]
     assert (project / "calc.py").read_text() == BUGGY
     assert sorted(os.listdir(project)) == ["calc.py", "old"]
+
+
+def test_a_link_is_described_and_a_file_that_reads_the_same_is_not(copies):
+    (trial,) = tried(copies, "ln -s calc.py link; printf '# a link to calc.py' > text")
+    link, text = (change.after for change in trial.changes)
+    assert link == text
+    assert (type(link), type(text)) == (Description, bytes)
 
 
 def test_a_copy_neither_reads_nor_writes_outside(project, copies, tmp_path, monkeypatch):

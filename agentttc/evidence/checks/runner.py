@@ -16,16 +16,14 @@ from agentttc.evidence.base import NothingToRun
 from agentttc.evidence.checks.comparison import Baseline
 from agentttc.evidence.context import StepContext
 from agentttc.evidence.edit import Edit
-from agentttc.evidence.sandbox import Change, Result
+from agentttc.evidence.sandbox import LONGEST_COMMAND, Change, Description, Result
 from agentttc.findings import CheckResult
 from agentttc.trigger import names
 
-# Linux takes no argument over 128 KiB.
-_BYTES_A_COMMAND = 90_000
+# Base64 spells three bytes in four.
+_BYTES_A_COMMAND = LONGEST_COMMAND * 3 // 4
 _EXITS = re.compile(rb"\b(?:_?[eE]xit|quit|abort)\b(?: *\(|!)|\bSystemExit\b")
 _EXITS_FAILING = re.compile(rb"""[eE]xit\((?:[1-9]\d?\)|f?["'])""")
-# How a sandbox describes a link, or a file that is too large to report.
-_DESCRIBED = re.compile(rb"# (?:a link to .*|\d+ bytes as of \d+)")
 
 
 async def run_checks(
@@ -66,11 +64,7 @@ async def run_checks(
     for number, results in after.items():
         if results:
             edit = step.edits[groups[number][0]]
-            compared = [
-                _compare(baseline, result, edit, undefined)
-                for baseline, result in zip(before, results, strict=True)
-                if baseline.usable
-            ]
+            compared = _compare(before, results, edit, undefined)
             for candidate in groups[number]:
                 candidate.findings.results[kind] = compared
     usable, ended = sum(b.usable for b in before), sum(map(bool, after.values()))
@@ -78,14 +72,21 @@ async def run_checks(
 
 
 def _compare(
-    baseline: Baseline, result: Result, edit: Edit, undefined: Counter[str]
-) -> CheckResult:
-    exits = any(_adds_an_exit(change, piped="|" in result.command) for change in edit.source)
-    compared = baseline.compare(result, may_exit_early=exits)
+    before: Sequence[Baseline], results: Sequence[Result], edit: Edit, undefined: Counter[str]
+) -> list[CheckResult]:
+    pairs = [pair for pair in zip(before, results, strict=True) if pair[0].usable]
+    exits = {
+        piped: any(_adds_an_exit(change, piped) for change in edit.source)
+        for piped in {"|" in result.command for _, result in pairs}
+    }
+    compared = [
+        baseline.compare(result, may_exit_early=exits["|" in result.command])
+        for baseline, result in pairs
+    ]
     # The next step may import a name. One that no other edit uses is more likely a slip.
-    pending = (n for n in edit.shape.undefined if undefined[n] > 1 or n in sys.stdlib_module_names)
-    if any(pending):
-        compared.broken, compared.raised = [], False
+    if any(undefined[name] > 1 or name in sys.stdlib_module_names for name in edit.shape.undefined):
+        for each in compared:
+            each.broken, each.raised = [], False
     return compared
 
 
@@ -117,7 +118,7 @@ def _writes(change: Change) -> Iterator[str]:
     stale = f"{folder}/__pycache__/{shlex.quote(posixpath.splitext(name)[0])}.*.pyc"
     if change.after is None:
         yield f"rm -rf -- {path} {stale}"
-    elif not _DESCRIBED.fullmatch(change.after):
+    elif not isinstance(change.after, Description):
         runs = change.before is None and change.after.startswith(b"#!")
         opening = f"mkdir -p -- {folder}; rm -f -- {stale}; : > {path}; "
         opening += f"chmod +x -- {path}; " * runs

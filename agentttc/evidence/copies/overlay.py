@@ -118,34 +118,46 @@ def is_folder(path: str) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
 
 
-def state_of(path: str, limit: int) -> tuple[bytes | None, int]:
-    """A file's content and its mode. Other things, and large files, are only described."""
+class State(NamedTuple):
+    content: bytes | None = None
+    mode: int = 0
+    # Large files, and what is no file, are only described.
+    described: bool = False
+
+
+def state_of(path: str, limit: int) -> State:
     try:
         status = os.lstat(path)
     except OSError:
-        return None, 0
+        return State()
     if stat.S_ISLNK(status.st_mode):
-        return b"# a link to " + os.fsencode(os.readlink(path)), status.st_mode
-    if not stat.S_ISREG(status.st_mode) or status.st_size > limit:
-        return f"# {status.st_size} bytes as of {status.st_mtime_ns}".encode(), status.st_mode
-    with open(path, "rb") as file:
-        return file.read(), status.st_mode
+        description = b"# a link to " + os.fsencode(os.readlink(path))
+    elif not stat.S_ISREG(status.st_mode) or status.st_size > limit:
+        description = f"# {status.st_size} bytes as of {status.st_mtime_ns}".encode()
+    else:
+        with open(path, "rb") as file:
+            return State(file.read(), status.st_mode)
+    return State(description, status.st_mode, described=True)
 
 
-def changes_in(overlays: list[Overlay], first: str = "") -> Iterator[list[str | None]]:
+def encoded(state: State) -> tuple[str, bool] | None:
+    content = state.content
+    return None if content is None else (base64.b64encode(content).decode(), state.described)
+
+
+def changes_in(overlays: list[Overlay], first: str = "") -> Iterator[list[Any]]:
     """There is room for only so many. Those whose names start with `first` get it first."""
     paths = [(overlay, *entry) for overlay in overlays for entry in touched(overlay)]
     paths.sort(key=lambda entry: not (entry[0].prefix + entry[1]).startswith(first))
     room = MAX_CONTENT
     for overlay, path, in_old_folder in islice(paths, MAX_CHANGES):
         limit = min(MAX_FILE, room)
-        before = state_of(f"{overlay.original}/{path}", limit) if in_old_folder else (None, 0)
+        before = state_of(f"{overlay.original}/{path}", limit) if in_old_folder else State()
         after = state_of(f"{overlay.copy}/{path}", limit)
         if before != after:
-            contents = before[0], after[0]
-            room -= sum(len(content or b"") for content in contents)
+            room -= len(before.content or b"") + len(after.content or b"")
             name = os.fsencode(overlay.prefix + path).decode(errors="replace")
-            yield [name, *(c if c is None else base64.b64encode(c).decode() for c in contents)]
+            yield [name, encoded(before), encoded(after)]
 
 
 def try_all(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 from importlib import resources
 
-from agentttc.evidence.sandbox import Change, Result, Trial
+from agentttc.evidence.sandbox import Change, Description, Result, Trial
 from agentttc.secrets import scrub
 
 AT_ONCE = 4
@@ -39,5 +39,8 @@ def trials_in(
     return trials
 
 
-def _bytes(content: str | None) -> bytes | None:
-    return None if content is None else base64.b64decode(content)
+def _bytes(state: tuple[str, bool] | None) -> bytes | None:
+    if state is None:
+        return None
+    content, described = state
+    return (Description if described else bytes)(base64.b64decode(content))

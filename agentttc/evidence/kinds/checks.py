@@ -20,6 +20,7 @@ class NamedChecks(Evidence):
     weights: ClassVar = {"checks_mended": 2.0, "checks_broken": -2.0}
     needs_sandbox: ClassVar = True
     after_each_wave: ClassVar = True
+    must_pass: ClassVar = True
 
     @model_validator(mode="before")
     @classmethod

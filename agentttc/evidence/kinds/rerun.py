@@ -36,6 +36,7 @@ class Rerun(Evidence):
     needs_sandbox: ClassVar = True
     on_by_default: ClassVar = True
     after_each_wave: ClassVar = True
+    must_pass: ClassVar = True
 
     def has_failing_check(self, step: StepContext) -> bool:
         return not all(outcome_of(check).passes for check in self._latest_checks(step))

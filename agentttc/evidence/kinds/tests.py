@@ -35,7 +35,8 @@ class NearestTests(Evidence):
     confirms_a_stop: ClassVar = True
 
     async def gather(self, step: StepContext) -> str:
-        if len(step.by_effect()) < 2 and not step.confirming:
+        # What a confirming look has run is remembered, and belongs in the record.
+        if len(step.by_effect()) < 2 and not (step.confirming or self.name in step.checks):
             return NothingToRun("no two effects were left to compare")
         if not ((changed := _most_changed(step)) and (commands := await _find(changed, step))):
             return NothingToRun("no test is near the changed files")
