@@ -1,7 +1,7 @@
 """The first words of an episode's task, by which a person can tell it from the others."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from agentttc.actions import Message, text_of
 from agentttc.secrets import scrub
@@ -13,7 +13,7 @@ _TASK = re.compile(r"<(task|pr_description|issue_description)>(.*?)(?:</\1>|\Z)"
 _PREAMBLE = re.compile(r"^\s*(Consider the following PR description|Please solve this issue):")
 
 
-def title_of(messages: Sequence[Message], secrets: Iterable[str] = ()) -> str | None:
+def title_of(messages: Sequence[Message], secrets: Sequence[str] = ()) -> str | None:
     """Of an episode's first request. The task comes last there, after any examples and rules."""
     for message in reversed(messages):
         if message.get("role") != "user":

@@ -28,8 +28,8 @@ def write_run(folder: Path, tasks: int) -> int:
     rng, words = np.random.default_rng(0), np.array([f" {word}" for word in _words()], dtype=object)
     lengths = np.linspace(_MEAN_TOKENS / 2, _MEAN_TOKENS * 1.5, _CANDIDATES).astype(int)
     pool = [Trace.of(rng.uniform(2, 12, length).tolist()) for length in lengths]
-    read = replay([Trace.of([5] * 100, "cat src/app.py")]).record.model_dump()
-    fanout = replay(pool).record.model_dump()
+    read = replay([Trace.of([5] * 100, "cat src/app.py")]).record.model_dump(mode="json")
+    fanout = replay(pool).record.model_dump(mode="json")
     tokens = 0
 
     def lines(count: int) -> str:
