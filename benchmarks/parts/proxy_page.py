@@ -29,7 +29,7 @@ def write_run(folder: Path, tasks: int) -> int:
     lengths = np.linspace(_MEAN_TOKENS / 2, _MEAN_TOKENS * 1.5, _CANDIDATES).astype(int)
     pool = [Trace.of(rng.uniform(2, 12, length).tolist()) for length in lengths]
     read = replay([Trace.of([5] * 100, "cat src/app.py")]).record.model_dump(mode="json")
-    fanout = replay(pool).record.model_dump(mode="json")
+    fanout = replay(pool, preset="best").record.model_dump(mode="json")
     tokens = 0
 
     def lines(count: int) -> str:
