@@ -14,6 +14,11 @@ class Result(NamedTuple):
     exit_code: int | None
     output: str
 
+    @property
+    def ran(self) -> bool:
+        """Whether the shell found its program and could start it, and it ended in time."""
+        return self.exit_code not in (None, 126, 127)
+
 
 class Description(bytes):
     """Stands for what a sandbox does not report as it is, such as a link or a large file."""

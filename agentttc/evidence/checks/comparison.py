@@ -10,7 +10,6 @@ from agentttc.findings import CheckResult
 
 WHOLE_CHECK = ""
 
-_NOT_RUNNABLE = (None, 126, 127)
 _COMMAND_LOGGED = 200
 _OUTPUT_LOGGED = 400
 _TESTS_LOGGED = 50
@@ -25,7 +24,7 @@ class Baseline:
         self._filter = NoiseFilter(first.output, last.output)
         self._output = self._filter(first.output)
         # A check that cannot run, or that fails by chance, says nothing about an edit.
-        self.usable = first.exit_code not in _NOT_RUNNABLE and outcome_of(last) == self._outcome
+        self.usable = first.ran and outcome_of(last) == self._outcome
 
     def compare(self, result: Result, may_exit_early: bool = False) -> CheckResult:
         before, after = self._outcome, outcome_of(result)

@@ -17,7 +17,6 @@ from agentttc.evidence.sandbox import Result
 from agentttc.findings import CheckResult
 from agentttc.pool import Candidate
 
-_NOT_RUNNABLE = (None, 126, 127)
 _RUNS_CODE = re.compile(
     r"(?:python|pypy|node|ruby|perl|php|lua|bash|sh)[\d.]*|py\.?test|nosetests|tox|nox|uv|poetry"
     r"|django-admin|make|ctest|cargo|go|npm|npx|yarn|pnpm|bun|deno|tsx|ts-node|jest|vitest|mocha"
@@ -90,7 +89,7 @@ def _is_check(result: Result, step: StepContext) -> bool:
     action = Action("bash", {"command": result.command})
     effects = step.trigger.effects_of(action)
     return (
-        result.exit_code not in _NOT_RUNNABLE
+        result.ran
         and any(map(_RUNS_CODE.fullmatch, effects.programs - {"test"}))
         and not _INSTALLS.search(result.command)
         and not any(write.kind == "restore" for write in effects.writes)
