@@ -92,7 +92,8 @@ def selectors() -> dict[str, dict[str, Any]]:
 
 
 async def compare(pools: Iterable[LabelledPool], n: int) -> PoolComparison:
-    comparison, wanted = PoolComparison(n), {}
+    comparison = PoolComparison(n)
+    wanted: dict[tuple[str, int], dict[str, Any]] = {}
     for name, settings in selectors().items():
         if isinstance(TTCConfig(**settings).strategy, Trained):
             comparison.left_out[name] = _NEEDS_TRAINING
