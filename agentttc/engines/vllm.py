@@ -110,9 +110,7 @@ class VllmEngine(ChatEngine):
             rendered = await self.call(RENDER, body)
         except ContextWindowExceededError:
             rendered = await self.call(RENDER, without_limit(body))
-        if (
-            body.get("temperature") is None
-        ):  # As in `check_token_api`, so it is known from the start.
+        if body.get("temperature") is None:  # As at start-up, so no fan-out is lost to learn it.
             self.traits.greedy_by_default = rendered["sampling_params"].get("temperature") == 0
         return VllmPrefix(self, body, rendered)
 
