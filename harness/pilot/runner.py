@@ -39,6 +39,7 @@ _GENEROUS = {"evidence": {"judge": "auto"}, "limits": {"deadline": _A_DAY, "stal
 # Self-certainty takes the plugin, and the server that lacks it still gives confidence.
 _EVERY_SIGNAL = {"name": "self-certainty", "with_confidence": True, "think_first": False}
 _CONFIDENCE = {"name": "consilience", "think_first": False}
+_VARIED = {"preset", "n", "strategy", "waves", "trigger", "filter", "scope"}
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,13 @@ class Pilot:
     # The user's `ttc` section.
     ttc: dict[str, Any]
     grading: GradingSettings
+
+    def __post_init__(self) -> None:
+        if varied := sorted(self.ttc.keys() & _VARIED):
+            raise ConfigError(
+                f"--ttc: remove {', '.join(varied)}. A pilot samples --n whole candidates, and "
+                "`agentttc rescore --set` tries such settings on them afterwards."
+            )
 
     def config(self, strategy: dict[str, Any]) -> TTCConfig:
         """Every candidate is decoded whole and tried, so that any selector can be replayed."""

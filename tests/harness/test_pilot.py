@@ -164,6 +164,9 @@ def test_what_is_no_baseline_is_refused(baseline, scripted, tmp_path):
         invoke(*pilot(baseline, scripted, tmp_path / "out", "--arm", "best"))
     with pytest.raises(InputError, match="an --out of its own"):
         invoke(*pilot(baseline, scripted, baseline))
+    (tmp_path / "ttc.yaml").write_text("trigger: keywords")
+    with pytest.raises(ConfigError, match="--ttc: remove trigger"):
+        invoke(*pilot(baseline, scripted, tmp_path / "out", "--ttc", tmp_path / "ttc.yaml"))
 
     damaged = shutil.copytree(baseline, tmp_path / "damaged")
     for path in damaged.rglob("*.traj.json"):
