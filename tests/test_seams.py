@@ -58,7 +58,8 @@ def test_parts_named_by_path_run_live_and_their_log_opens_without_them(site, scr
         command = [sys.executable, "-m", "agentttc", *arguments]
         return subprocess.check_output(command, env=env, cwd=tmp_path, text=True)
 
-    assert "nines -1.00" in " ".join(agentttc("view", log, "--step", record.id).split())
+    shown = agentttc("view", log, "--step", record.id)
+    assert "behind on nines by 1)" in " ".join(shown.split())
     agentttc("view", log)
     replayed = json.loads(agentttc("rescore", log, "--json"))
     assert (replayed["replayed"], replayed["winner_changed"]) == (1, 0)

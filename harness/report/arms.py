@@ -125,7 +125,8 @@ def _arms_in(path: Path) -> list[Arm]:
     if not arms:
         raise InputError(
             f"{path} holds nothing to report. Name the --out of `agentttc run` or "
-            "`agentttc grade`, or a `mini-extra swebench` folder."
+            "`agentttc grade`, or a `mini-extra swebench` folder. For a pilot's report, run its "
+            "command again."
         )
     return arms
 
