@@ -1,8 +1,12 @@
-"""The command-line options that `run`, `grade` and `pull` share."""
+"""The command-line options that `run`, `pilot`, `grade` and `pull` share."""
 
-from typing import Annotated
+import os
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
+
+if TYPE_CHECKING:
+    from agentttc.harness.grade.patch import GradingSettings
 
 _TASKS = "Tasks"
 _MACHINES = "Machines"
@@ -57,6 +61,19 @@ GradeNetwork = Annotated[
         rich_help_panel="Grading",
     ),
 ]
+
+
+def grading(timeout: float, memory_gb: float, network: bool) -> "GradingSettings":
+    from agentttc.harness.containers.container import ContainerLimits
+    from agentttc.harness.grade.patch import GradingSettings
+
+    limits = ContainerLimits(memory_gb=memory_gb)
+    return GradingSettings(timeout=timeout, limits=limits, network=network)
+
+
+def graders_beside(workers: int, ray: str) -> int:
+    """A server can feed far more agents than this machine can run test suites."""
+    return workers if ray else min(workers, os.cpu_count() or 1)
 
 
 def comma_separated(*values: str) -> list[str]:

@@ -11,6 +11,7 @@ import numpy as np
 from agentttc.config import TTCConfig, preset_names
 from agentttc.labelled.records import LabelledPool
 from agentttc.rescore import NotInLogError, outcomes_on
+from agentttc.rescore.engine import length_of
 from agentttc.rescore.outcome import orders_of
 from agentttc.statistics import Estimate, Floats, paired_difference
 from agentttc.strategies import STRATEGIES
@@ -120,7 +121,7 @@ def _sizes(n: int) -> Iterator[int]:
 def _add_bounds(comparison: PoolComparison, pool: LabelledPool) -> None:
     orders = orders_of(pool)
     labels = [label or 0.0 for label in pool.labels]
-    lengths = [max(len(c.token_ids), len(c.pieces)) for c in pool.pool.candidates]
+    lengths = list(map(length_of, pool.pool.candidates))
 
     def best_of(n: int) -> PoolPick:
         correct = fmean(max(labels[index] for index in order[:n]) for order in orders)

@@ -1,6 +1,5 @@
 """`agentttc pilot`: one pool for each task of the baseline, sampled and then labelled."""
 
-import json
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -28,7 +27,7 @@ from agentttc.harness.run.dry_runs import warn_if_no_dry_runs
 from agentttc.harness.run.servers import try_arm
 from agentttc.harness.run.setup import Setup
 from agentttc.harness.run.testbed import Assignment
-from agentttc.harness.store.differences import differences
+from agentttc.harness.store.differences import as_saved, differences
 from agentttc.harness.store.folder import RunFolder
 from agentttc.harness.tasks import Task
 from agentttc.secrets import redact
@@ -112,8 +111,8 @@ class _PilotRun:
     def _checked_plan(self) -> PilotPlan:
         pilot, path = self._pilot, self._folder.path / PLAN_FILE
         plan = PilotPlan(
-            settings=json.loads(json.dumps(pilot.setup.settings(), default=str)),
-            ttc=redact(json.loads(json.dumps(pilot.ttc | {"n": pilot.n}, default=str))),
+            settings=as_saved(pilot.setup.settings()),
+            ttc=redact(as_saved(pilot.ttc | {"n": pilot.n})),
             rollouts=pilot.rollouts,
         )
         former = PilotPlan.load(path) if self._steps and path.exists() else plan

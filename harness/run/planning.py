@@ -1,6 +1,5 @@
 """What a run folder has been asked to do. More can be added; nothing can be changed."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +13,7 @@ from agentttc.evidence.settings import as_stored
 from agentttc.harness.containers.images import LOCAL_PREFIX
 from agentttc.harness.files import list_briefly
 from agentttc.harness.run.setup import Setup
-from agentttc.harness.store.differences import differences
+from agentttc.harness.store.differences import as_saved, differences
 from agentttc.harness.store.folder import RunFolder
 from agentttc.harness.store.records import ArmPlan, RunPlan
 from agentttc.harness.tasks import Task
@@ -55,7 +54,7 @@ class Experiment:
 
 def extended_plan(folder: RunFolder, experiment: Experiment) -> tuple[RunPlan, list[Task]]:
     """The folder's plan and tasks, with the experiment added. Nothing is written."""
-    settings = _as_stored(experiment.setup.settings())
+    settings = as_saved(experiment.setup.settings())
     plan = folder.plan() or RunPlan(dataset=experiment.dataset, settings=settings)
     plan.settings = redact(plan.settings)  # An earlier release knew fewer names for a secret.
     if changed := _changes(plan.settings, settings):
@@ -122,7 +121,3 @@ def _merged(known: Sequence[Task], given: Sequence[Task]) -> list[Task]:
 
 def _changes(before: dict[str, Any], after: dict[str, Any]) -> str:
     return list_briefly([str(difference) for difference in differences(before, after)])
-
-
-def _as_stored(settings: dict[str, Any]) -> Any:
-    return json.loads(json.dumps(settings, default=str))

@@ -1,5 +1,6 @@
 """Which settings differ between two nested configurations."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,11 @@ class Difference:
     def __str__(self) -> str:
         before, after = _brief(self.before), _brief(self.after)
         return f"{self.setting}: " + ("edited" if before == after else f"{before} -> {after}")
+
+
+def as_saved(settings: dict[str, Any]) -> Any:
+    """As they would be read back from a file, so that only a real change is a difference."""
+    return json.loads(json.dumps(settings, default=str))
 
 
 def differences(before: Any, after: Any, path: str = "") -> Iterator[Difference]:

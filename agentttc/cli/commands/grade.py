@@ -33,16 +33,12 @@ def command(
     grade_network: options.GradeNetwork = False,
 ) -> None:
     """Grade patches with swebench's tests and verdicts."""
-    from agentttc.harness.containers.container import ContainerLimits
     from agentttc.harness.grade.commands import grade_predictions, grade_run
-    from agentttc.harness.grade.patch import GradingSettings
     from agentttc.harness.machines.hosts import Placement
     from agentttc.harness.store.tally import summarize
     from agentttc.harness.tasks import Selection
 
-    settings = GradingSettings(
-        timeout=grade_timeout, limits=ContainerLimits(memory_gb=grade_memory), network=grade_network
-    )
+    settings = options.grading(grade_timeout, grade_memory, grade_network)
     placement = Placement(
         workers, ray=ray, mirror=mirror, remove_images=remove_images, keep_images=keep_images
     )

@@ -1,5 +1,4 @@
 import json
-import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -49,9 +48,7 @@ def command(
     grade_network: options.GradeNetwork = False,
 ) -> None:
     """Label the candidates of a baseline run's edits, and compare every selector on them."""
-    from agentttc.config import read_yaml, section_in
-    from agentttc.harness.containers.container import ContainerLimits
-    from agentttc.harness.grade.patch import GradingSettings
+    from agentttc.config import load_section
     from agentttc.harness.machines.hosts import Placement
     from agentttc.harness.pilot.baseline import load_baseline
     from agentttc.harness.pilot.report import build_pilot_report, print_pilot_report
@@ -69,14 +66,10 @@ def command(
         setup=load_setup(model, urls, config or [], False, "docker", baseline.settings),
         n=n,
         rollouts=rollouts,
-        ttc=section_in(read_yaml(ttc), ttc) if ttc else {},
-        grading=GradingSettings(
-            timeout=grade_timeout,
-            limits=ContainerLimits(memory_gb=grade_memory),
-            network=grade_network,
-        ),
+        ttc=load_section(ttc) if ttc else {},
+        grading=options.grading(grade_timeout, grade_memory, grade_network),
     )
-    graders = workers if ray else min(workers, os.cpu_count() or 1)
+    graders = options.graders_beside(workers, ray)
     placement = Placement(workers, graders, ray, mirror, remove_images, keep_images)
 
     failed = run_pilot(pilot, out, placement)

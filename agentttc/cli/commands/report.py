@@ -41,10 +41,11 @@ def command(
     if html:
         require_place_for_page(html, "--html")
     report = build_report(folders, baseline, gpus)
+    arms = load_arms(folders) if csv or atif else []
     if csv:
-        save_csv(load_arms(folders), csv)
+        save_csv(arms, csv)
     if atif:
-        save_atif(load_arms(folders), atif)
+        save_atif(arms, atif)
     if as_json:
         print(json.dumps(asdict(report)))
     else:

@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -59,8 +58,6 @@ def command(
     grade_network: options.GradeNetwork = False,
 ) -> None:
     """Run mini-swe-agent on a dataset with and without selection, grade it, and report."""
-    from agentttc.harness.containers.container import ContainerLimits
-    from agentttc.harness.grade.patch import GradingSettings
     from agentttc.harness.machines.hosts import Placement
     from agentttc.harness.report import build_report, print_report, save_page
     from agentttc.harness.run.planning import Experiment
@@ -82,12 +79,9 @@ def command(
         tasks=tasks,
         repeats=repeats,
     )
-    # A server can feed far more agents than this machine can run test suites.
-    grade_workers = grade_workers or (workers if ray else min(workers, os.cpu_count() or 1))
+    grade_workers = grade_workers or options.graders_beside(workers, ray)
     placement = Placement(workers, grade_workers, ray, mirror, remove_images, keep_images)
-    grading = GradingSettings(
-        timeout=grade_timeout, limits=ContainerLimits(memory_gb=grade_memory), network=grade_network
-    )
+    grading = options.grading(grade_timeout, grade_memory, grade_network)
 
     failed = run(experiment, out, placement, Schedule(block_size, gpus, grading if grade else None))
     report = build_report([out])
